@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENON_COMPILER "Build the compiler, which needs MLIR" ON)
+option(TENON_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers)
+include_directories(${PROJECT_SOURCE_DIR})
+# Generated code is not ours to warn about.
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+
+add_subdirectory(runtime)
+if(TENON_COMPILER)
+  include(cmake/Mlir.cmake)
+  add_subdirectory(dialects)
+  add_subdirectory(codegen)
+  add_subdirectory(compiler)
+endif()
+add_subdirectory(tools)
+if(TENON_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,68 @@
+// Formats and weights.
+#ifndef TENON_STORAGE_OPS
+#define TENON_STORAGE_OPS
+
+include "dialects/tenon/TenonBase.td"
+
+def Tenon_YieldOp : Tenon_Op<"yield", [Pure, Terminator]> {
+  let summary = "End a region with its results";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Tenon_FormatOp : Tenon_Op<"format", [Symbol, IsolatedFromAbove]> {
+  let summary = "Declare how values are stored";
+  let description = [{
+    A format is a list of planes and a `decode` expression, which takes the element of each plane
+    that covers a value and yields that value in float32. Kernels inline the expression, so a new
+    format needs no new kernel.
+
+    Activations and caches need an encoder as well. Such a format has a plane of codes and a plane
+    of scales, one for each block of a row. `scale` takes a block's largest magnitude and yields
+    its scale. `encode` takes a value and that scale and yields the code.
+
+    `arith.truncf` to an 8-bit or 4-bit float rounds to nearest even and saturates. To `f8E8M0FNU`
+    it keeps the exponent.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       TypedArrayAttrBase<Tenon_PlaneAttr, "planes">:$planes);
+  let regions = (region SizedRegion<1>:$decode, MaxSizedRegion<1>:$scale,
+                        MaxSizedRegion<1>:$encode);
+  let assemblyFormat = [{
+    $sym_name $planes attr-dict `decode` $decode (`scale` $scale^ `encode` $encode)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Tenon_WeightOp : Tenon_Op<"weight", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "A tensor of the checkpoint, bound by name when the model loads";
+  let description = [{
+    There is one source for each plane of the format. Without a format there is one source, whose
+    elements have the type `stored`. The result is the decoded value, rounded to the result's
+    element type. It stays packed in memory.
+
+    If the names contain `{}`, the first axis counts slices (experts, say), and each slice has its
+    own tensors, with its number in place of `{}`.
+  }];
+  let arguments = (ins TypedArrayAttrBase<Tenon_SourceAttr, "sources">:$sources,
+                       OptionalAttr<FlatSymbolRefAttr>:$format, OptionalAttr<TypeAttr>:$stored);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $sources (`format` $format^)? (`stored` $stored^)? attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tenon_GatherOp : Tenon_Op<"gather", [Pure]> {
+  let summary = "Look up rows of a weight or a constant";
+  let description = [{
+    `result[r, i..., c...] = table[indices[r, i...], c...]`. An index outside the table is clamped
+    to it.
+  }];
+  let arguments = (ins AnyStaticShapeTensor:$table, Tenon_Rows:$indices);
+  let results = (outs Tenon_Rows:$result);
+  let assemblyFormat = "$table `[` $indices `]` attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+#endif

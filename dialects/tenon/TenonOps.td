@@ -1,0 +1,9 @@
+#ifndef TENON_OPS
+#define TENON_OPS
+
+include "dialects/tenon/StorageOps.td"
+include "dialects/tenon/CacheOps.td"
+include "dialects/tenon/AnchorOps.td"
+include "dialects/tenon/KernelOps.td"
+
+#endif
