@@ -11,4 +11,19 @@ add_custom_command(OUTPUT artifact/Artifact_generated.h
   DEPENDS artifact/Artifact.fbs)
 add_library(tenon_schema INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/artifact/Artifact_generated.h)
 
+# Static, so that `tenon` runs on other distributions.
+find_library(TENON_CRYPTO_LIBRARY libcrypto.a REQUIRED)
+add_library(tenon_files STATIC Files.cpp Hash.cpp)
+target_link_libraries(tenon_files PUBLIC tenon_base PRIVATE ${TENON_CRYPTO_LIBRARY})
+
+add_library(tenon_artifact STATIC
+  artifact/ArtifactFile.cpp artifact/Tensors.cpp artifact/Validate.cpp)
+target_link_libraries(tenon_artifact PUBLIC tenon_files tenon_schema)
+
+add_library(tenon_checkpoint STATIC
+  checkpoint/Checkpoint.cpp checkpoint/Fill.cpp checkpoint/Revision.cpp
+  checkpoint/SafetensorsWriter.cpp checkpoint/Synth.cpp)
+target_link_libraries(tenon_checkpoint PUBLIC tenon_artifact)
+
+add_subdirectory(device)
 add_subdirectory(text)

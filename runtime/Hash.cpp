@@ -1,0 +1,27 @@
+#include "runtime/Hash.h"
+
+#include <fmt/format.h>
+// OpenSSL's newer interface would link megabytes of providers.
+#define OPENSSL_API_COMPAT 10101
+#include <openssl/sha.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <array>
+
+namespace tenon {
+
+uint64_t xxh3(std::string_view bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+std::string sha256Hex(std::string_view bytes) {
+  SHA256_CTX context;
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
+  SHA256_Init(&context);
+  SHA256_Update(&context, bytes.data(), bytes.size());
+  SHA256_Final(digest.data(), &context);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+} // namespace tenon

@@ -1,0 +1,60 @@
+// Reading safetensors files.
+#pragma once
+
+#include "runtime/Files.h"
+#include "runtime/artifact/Tensors.h"
+
+#include <deque>
+#include <unordered_map>
+
+namespace tenon {
+
+constexpr std::string_view kSingleShardName = "model.safetensors";
+constexpr std::string_view kShardIndexName = "model.safetensors.index.json";
+
+struct StoredTensor {
+  StoredType type;
+  size_t shard;
+  /// From the start of the shard's data, which follows its header.
+  int64_t begin, end;
+};
+
+/// Opening reads only the headers, so the data may be absent until it is asked for.
+class Checkpoint {
+public:
+  /// `path` is one safetensors file, or a folder with an index or `model.safetensors`.
+  explicit Checkpoint(const std::filesystem::path &path);
+
+  const std::unordered_map<std::string, StoredTensor> &tensors() const { return byName; }
+
+  /// Null if there is no such tensor.
+  const StoredTensor *find(const std::string &name) const;
+
+  /// Fails unless the tensor is there with this type. F4E2M1 shapes are in elements.
+  const StoredTensor &require(const std::string &name, fb::Element element,
+                              const Shape &shape) const;
+
+  /// The tensor's bytes, valid while the checkpoint lives. Fails if its file is cut short.
+  std::string_view data(const StoredTensor &tensor) const;
+
+private:
+  struct Shard {
+    explicit Shard(const std::filesystem::path &path) : path(path), file(path) {}
+
+    std::filesystem::path path;
+    MappedFile file;
+    std::string_view data;
+    int64_t declaredBytes = 0;
+  };
+
+  void addShard(const std::filesystem::path &file);
+
+  std::filesystem::path path;
+  std::deque<Shard> shards;
+  std::unordered_map<std::string, StoredTensor> byName;
+};
+
+/// The files that a shard index names, each once. `index` is its text, and `origin` is for errors.
+std::vector<std::string> shardNames(std::string_view index, const std::string &origin);
+
+} // namespace tenon
