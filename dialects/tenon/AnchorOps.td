@@ -25,7 +25,7 @@ def Tenon_ContractOp : Tenon_Op<"contract", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tenon_SelectOp : Tenon_Op<"select", [Pure]> {
+def Tenon_SelectOp : Tenon_Op<"select", [Pure, Tenon_UsesSymbols]> {
   let summary = "Narrow a view to the entries that each row has chosen";
   let description = [{
     The selection must be of single entries, and made for the cache's row space.
@@ -38,7 +38,7 @@ def Tenon_SelectOp : Tenon_Op<"select", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tenon_AttentionOp : Tenon_Op<"attention", [Pure, AttrSizedOperandSegments]> {
+def Tenon_AttentionOp : Tenon_Op<"attention", [Pure, AttrSizedOperandSegments, Tenon_UsesSymbols]> {
   let summary = "One softmax over the visible rows of any number of views";
   let description = [{
     The query and the result are `[rows, H, D]`, and a row of each cache is `[G, D]`. Head `h`
@@ -60,7 +60,7 @@ def Tenon_AttentionOp : Tenon_Op<"attention", [Pure, AttrSizedOperandSegments]> 
   let hasVerifier = 1;
 }
 
-def Tenon_IndexScoresOp : Tenon_Op<"index_scores", [Pure]> {
+def Tenon_IndexScoresOp : Tenon_Op<"index_scores", [Pure, Tenon_UsesSymbols]> {
   let summary = "Score the entries that each row can see";
   let description = [{
     The query is `[rows, H, D]`, the weights `[rows, H]`, and a row of the keys `[D]`. Entry `j`
@@ -106,7 +106,7 @@ def Tenon_ToTensorOp : Tenon_Op<"to_tensor", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tenon_FromTensorOp : Tenon_Op<"from_tensor", [Pure]> {
+def Tenon_FromTensorOp : Tenon_Op<"from_tensor", [Pure, Tenon_UsesSymbols]> {
   let summary = "Take a tensor as a selection or as scores";
   let description = [{
     The inverse of `tenon.to_tensor`. Entries that a row cannot see are ignored.

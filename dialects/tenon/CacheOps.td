@@ -6,6 +6,10 @@ include "dialects/tenon/TenonBase.td"
 
 def Tenon_LayerOp : Tenon_Op<"layer", [RecursiveMemoryEffects, NoRegionArguments]> {
   let summary = "A named part of the model, which may own and read caches";
+  let description = [{
+    The body runs once and may use any value before it. Layers exist so that `tenon-ownership` can
+    tell who commits and who reads; they are inlined afterwards and do not limit fusion.
+  }];
   let arguments = (ins StrAttr:$name);
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$body);
@@ -23,7 +27,7 @@ def Tenon_RowSpaceOp : Tenon_Op<"row_space", [Symbol]> {
   let assemblyFormat = "$sym_name `ratio` $ratio attr-dict";
 }
 
-def Tenon_CacheOp : Tenon_Op<"cache", [Symbol, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Tenon_CacheOp : Tenon_Op<"cache", [Symbol, Tenon_UsesSymbols]> {
   let summary = "Declare state that each sequence keeps";
   let description = [{
     Only the `owner` layer may commit to the cache, and only it and the `readers` may use a view.
@@ -58,7 +62,7 @@ def Tenon_PositionsOp : Tenon_Op<"positions", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tenon_CommitOp : Tenon_Op<"commit", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Tenon_CommitOp : Tenon_Op<"commit", [Tenon_UsesSymbols]> {
   let summary = "Store this step's rows in a cache and publish a view";
   let description = [{
     The result is the only way to read the cache, and a cache has one commit, so every reader comes
@@ -66,6 +70,7 @@ def Tenon_CommitOp : Tenon_Op<"commit", [DeclareOpInterfaceMethods<SymbolUserOpI
     even if there are none.
 
     The operand is either the rows, which the cache's format encodes, or one tensor for each plane.
+    Only the number of elements in a row matters, not their shape.
 
     A ring is written `in_place` only if `capacity >= window - 1 + rows`, since the step's first
     row still sees `window - 1` older ones. A `staged` commit leaves the ring alone until
@@ -91,7 +96,7 @@ def Tenon_FlushOp : Tenon_Op<"flush"> {
   let assemblyFormat = "$view attr-dict `:` qualified(type($view))";
 }
 
-def Tenon_HistoryOp : Tenon_Op<"history", [Pure]> {
+def Tenon_HistoryOp : Tenon_Op<"history", [Pure, Tenon_UsesSymbols]> {
   let summary = "The rows of a ring that each row sees, oldest first";
   let description = [{
     `result[r, i, c...]` is the ring's row at position `p - window + 1 + i`, or `fill` where that
@@ -100,7 +105,6 @@ def Tenon_HistoryOp : Tenon_Op<"history", [Pure]> {
   let arguments = (ins Tenon_ViewType:$view, DefaultValuedAttr<I64Attr, "0">:$fill);
   let results = (outs Tenon_Rows:$result);
   let assemblyFormat = "$view (`fill` $fill^)? attr-dict `:` functional-type(operands, results)";
-  let hasVerifier = 1;
 }
 
 #endif

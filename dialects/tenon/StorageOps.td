@@ -31,10 +31,16 @@ def Tenon_FormatOp : Tenon_Op<"format", [Symbol, IsolatedFromAbove]> {
   let assemblyFormat = [{
     $sym_name $planes attr-dict `decode` $decode (`scale` $scale^ `encode` $encode)?
   }];
-  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    PlaneAttr getPlane(unsigned index) { return ::llvm::cast<PlaneAttr>(getPlanes()[index]); }
+    bool hasEncoder() { return !getEncode().empty(); }
+    /// The values that share a scale, in a format with an encoder.
+    int64_t getBlockSize() { return getPlane(1).getColumns(); }
+  }];
+  let hasRegionVerifier = 1;
 }
 
-def Tenon_WeightOp : Tenon_Op<"weight", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Tenon_WeightOp : Tenon_Op<"weight", [Pure, Tenon_UsesSymbols]> {
   let summary = "A tensor of the checkpoint, bound by name when the model loads";
   let description = [{
     There is one source for each plane of the format. Without a format there is one source, whose
@@ -49,6 +55,10 @@ def Tenon_WeightOp : Tenon_Op<"weight", [Pure, DeclareOpInterfaceMethods<SymbolU
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = [{
     $sources (`format` $format^)? (`stored` $stored^)? attr-dict `:` type($result)
+  }];
+  let extraClassDeclaration = [{
+    SourceAttr getSource(unsigned index) { return ::llvm::cast<SourceAttr>(getSources()[index]); }
+    bool isSliced() { return getSource(0).getName().getValue().contains("{}"); }
   }];
   let hasVerifier = 1;
 }

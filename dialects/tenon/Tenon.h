@@ -22,9 +22,14 @@ constexpr llvm::StringLiteral kReachAttr = "tenon.reach";
 /// A string on the arguments and results of a model.
 constexpr llvm::StringLiteral kNameAttr = "tenon.name";
 
+/// On the module: the most tokens in a sequence, an `i64`, and the ids that end one.
+constexpr llvm::StringLiteral kMaxContextAttr = "tenon.max_context";
+constexpr llvm::StringLiteral kEndTokensAttr = "tenon.end_tokens";
+
 } // namespace tenon
 
 #include "dialects/tenon/TenonDialect.h.inc"
+#include "dialects/tenon/TenonEnums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/tenon/TenonTypes.h.inc"
 #define GET_ATTRDEF_CLASSES

@@ -19,8 +19,13 @@ def Tenon_Dialect : Dialect {
     a result depends only on row `i` of each activation operand: rows meet only through caches.
     Arithmetic is float32 whatever the operand types, and a result is rounded once, to its element
     type. `linalg.generic` and the reshapes, slices and concatenation of `tensor` may be used
-    freely on all axes but the first.
+    freely on all axes but the first, and so may elementwise `arith` and `math` ops on activations.
+
+    A language model takes `tokens` and returns `logits`. The module's attribute
+    `tenon.max_context`, an `i64`, limits the length of a sequence, and `tenon.end_tokens`, an
+    `array<i32>`, lists the ids that end one.
   }];
+  let hasOperationAttrVerify = 1;
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
 }
@@ -64,6 +69,7 @@ def Tenon_SelectionType : Tenon_Type<"Selection", "selection"> {
   let parameters = (ins "::mlir::FlatSymbolRefAttr":$space, "int64_t":$count,
                         DefaultValuedParameter<"int64_t", "1">:$block);
   let assemblyFormat = "`<` $space `,` $count (`,` `block` $block^)? `>`";
+  let genVerifyDecl = 1;
 }
 
 def Tenon_PlaneAttr : AttrDef<Tenon_Dialect, "Plane"> {
@@ -71,6 +77,7 @@ def Tenon_PlaneAttr : AttrDef<Tenon_Dialect, "Plane"> {
   let summary = "One array of a format, with an element for every `rows` by `columns` values";
   let parameters = (ins "::mlir::Type":$elementType, "int64_t":$rows, "int64_t":$columns);
   let assemblyFormat = "`<` $elementType `,` $rows `,` $columns `>`";
+  let genVerifyDecl = 1;
 }
 
 def Tenon_SourceAttr : AttrDef<Tenon_Dialect, "Source"> {
@@ -83,5 +90,15 @@ def Tenon_SourceAttr : AttrDef<Tenon_Dialect, "Source"> {
 
 def Tenon_Rows : RankedTensorOf<[AnyType], [CPred<"::tenon::isActivation($_self)">],
                                 "activation (a tensor whose only dynamic extent is the first)">;
+
+def Tenon_FloatRows : RankedTensorOf<[AnyFloat], [CPred<"::tenon::isActivation($_self)">],
+                                     "activation">;
+
+def Tenon_IndexRows : RankedTensorOf<[I32], [CPred<"::tenon::isActivation($_self)">], "activation">;
+
+def Tenon_Floats : StaticShapeTensorOf<[AnyFloat]>;
+
+// Checks against a declaration go through this hook, whose symbol table is built only once.
+def Tenon_UsesSymbols : DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 
 #endif

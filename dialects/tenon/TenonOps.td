@@ -4,6 +4,8 @@
 include "dialects/tenon/StorageOps.td"
 include "dialects/tenon/CacheOps.td"
 include "dialects/tenon/AnchorOps.td"
+include "dialects/tenon/LayerOps.td"
+include "dialects/tenon/StreamOps.td"
 include "dialects/tenon/KernelOps.td"
 
 #endif
