@@ -18,6 +18,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 add_subdirectory(runtime)
+add_subdirectory(compiler/hub) # Needs no MLIR.
 if(TENON_COMPILER)
   include(cmake/Mlir.cmake)
   add_subdirectory(dialects)

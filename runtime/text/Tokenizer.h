@@ -44,8 +44,8 @@ public:
   /// Fails if `text` is not valid UTF-8.
   std::vector<int32_t> encode(std::string_view text, EncodeOptions options = {}) const;
 
-  /// Encodes the parts as one text, and adds no BOS. Within the text parts, special tokens and those
-  /// in `reserved` stay text.
+  /// Encodes the parts as one text, and adds no BOS. Within the text parts, special tokens and
+  /// those in `reserved` stay text.
   std::vector<int32_t> encodeParts(std::span<const PromptPart> parts,
                                    std::span<const int32_t> reserved) const;
 

@@ -1,0 +1,98 @@
+// Exposes the text layer to the tests beside this file. It reads a JSON list of requests on stdin,
+// applies them to the checkpoint folder that it is given, and prints a list of answers.
+
+#include "runtime/Error.h"
+#include "runtime/Files.h"
+#include "runtime/text/Chat.h"
+#include "runtime/text/CompressedVocabulary.h"
+#include "runtime/text/Detokenizer.h"
+#include "runtime/text/SyntheticTokenizer.h"
+
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+
+using namespace tenon;
+using nlohmann::json;
+
+namespace {
+
+class Driver {
+public:
+  explicit Driver(std::filesystem::path folder) : folder(std::move(folder)) {}
+
+  json answer(const json &request) {
+    if (request.contains("encode"))
+      return encode(request["encode"], request);
+    if (request.contains("encode_file"))
+      return encode(readFile(request["encode_file"].get<std::string>()), request);
+    if (request.contains("decode"))
+      return decode(request);
+    if (request.contains("chat"))
+      return chat(request);
+    if (request.contains("synthesize"))
+      return synthesize(request);
+    CompressedVocabulary compressed = compressVocabulary(tokenizer());
+    return {{"ids", compressed.ids}, {"count", compressed.count}};
+  }
+
+private:
+  const Tokenizer &tokenizer() {
+    if (!loaded)
+      loaded.emplace(readFile(folder / "tokenizer.json"));
+    return *loaded;
+  }
+
+  json encode(const std::string &text, const json &request) {
+    return tokenizer().encode(text, {.parseSpecial = request.value("parse_special", true),
+                                     .addBos = request.value("add_bos", true)});
+  }
+
+  /// Printing the pieces fails unless each is valid UTF-8.
+  json decode(const json &request) {
+    Detokenizer detokenizer(tokenizer(), {.keepSpecial = request.value("keep_special", false),
+                                          .continuation = request.value("continuation", false)});
+    json pieces;
+    for (int32_t id : request["decode"])
+      pieces.push_back(detokenizer.push(id));
+    pieces.push_back(detokenizer.finish());
+    return pieces;
+  }
+
+  json chat(const json &request) {
+    ChatFormat format(tokenizer(), readChatTemplate(folder), request.value("format", ""));
+    std::vector<Message> messages;
+    for (const json &message : request["chat"]) {
+      Role role = message["role"] == "system" ? Role::System
+                  : message["role"] == "user" ? Role::User
+                                              : Role::Assistant;
+      messages.push_back({role, message["content"]});
+    }
+    return {{"ids", format.encode(messages)}, {"end", format.endOfTurn()}};
+  }
+
+  static json synthesize(const json &request) {
+    std::optional<int32_t> compressed;
+    if (!request["compressed"].is_null())
+      compressed = request["compressed"].get<int32_t>();
+    return synthesizeTokenizer(request["synthesize"], compressed);
+  }
+
+  std::filesystem::path folder;
+  std::optional<Tokenizer> loaded;
+};
+
+} // namespace
+
+int main(int argc, char **argv) try {
+  if (argc != 2)
+    fail("usage: tenon-test-text FOLDER < REQUESTS");
+  Driver driver(argv[1]);
+  json answers;
+  for (const json &request : json::parse(std::cin))
+    answers.push_back(driver.answer(request));
+  std::cout << answers;
+} catch (const Error &error) {
+  std::cerr << "error: " << error.what() << "\n";
+  return 1;
+}
