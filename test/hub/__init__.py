@@ -1,0 +1,1 @@
+"""Tests of the Hub resolver, against a stand-in server on loopback."""

@@ -1,0 +1,1 @@
+"""Tests of the text layer, with the `tokenizers` library as the oracle."""

@@ -1,0 +1,220 @@
+"""Each template here is rendered by Jinja, as transformers does it, and encoded by `tokenizers`."""
+
+import json
+import time
+
+import jinja2
+import pytest
+from tokenizers import AddedToken
+
+from . import families
+from .driver import ask, refusal
+
+
+def turns(body: str, source: str = "messages") -> str:
+    return "{% for m in " + source + " %}" + body + "{% endfor %}"
+
+
+def reply(text: str) -> str:
+    return "{% if add_generation_prompt %}" + text + "{% endif %}"
+
+
+HAS_SYSTEM = "{% set given = messages[0].role == 'system' %}"
+NOT_SYSTEM = "messages if m.role != 'system'"
+CHATML_TURNS = turns(r"{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}")
+CHATML_REPLY = reply(r"{{ '<|im_start|>assistant\n' }}")
+CHATML = CHATML_TURNS + CHATML_REPLY
+CHATML_WITH_DEFAULT = (
+    HAS_SYSTEM
+    + r"{% if not given %}{{ '<|im_start|>system\nIt\'s a test.<|im_end|>\n' }}{% endif %}"
+    + CHATML
+)
+CHATML_WITH_THOUGHTS = turns(
+    "<|im_start|>{{ m.role }}\n{% if m.role == 'assistant' and '</think>' in m.content %}"
+    r"{{ m.content.split('</think>')[-1].lstrip('\n') }}"
+    "{% else %}{{ m.content }}{% endif %}<|im_end|>\n"
+) + reply(
+    "<|im_start|>assistant\n{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+)
+LLAMA_TURN = "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>"
+LLAMA_REPLY = reply("<|start_header_id|>assistant<|end_header_id|>\n\n")
+LLAMA_DATED = (
+    HAS_SYSTEM
+    + "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\n"
+    + "Cutting Knowledge Date: May 2020\nToday Date: {{ date_string }}\n\n"
+    + "{{ messages[0].content | trim if given }}<|eot_id|>"
+    + turns(LLAMA_TURN, NOT_SYSTEM)
+    + LLAMA_REPLY
+)
+GEMMA = (
+    HAS_SYSTEM
+    + "<bos>"
+    + turns(
+        "<start_of_turn>{{ 'user' if m.role == 'user' else 'model' }}\n"
+        r"{{ messages[0].content + '\n\n' if given and loop.first }}"
+        "{{ m.content | trim }}<end_of_turn>\n",
+        NOT_SYSTEM,
+    )
+    + reply("<start_of_turn>model\n")
+)
+
+
+def deepseek(system: str, earlier: str, next_: str) -> str:
+    body = turns(
+        "{% if m.role == 'system' %}" + system + "{{ m.content }}"
+        "{% elif m.role == 'user' %}<｜User｜>{{ m.content }}"
+        "{% else %}<｜Assistant｜>" + earlier + "{{ m.content.split('</think>')[-1] }}"
+        "<｜end▁of▁sentence｜>{% endif %}"
+    )
+    return "<｜begin▁of▁sentence｜>" + body + reply("<｜Assistant｜>" + next_)
+
+
+DEEPSEEK_V41 = deepseek("<｜System｜>", "</think>", "{{ '<think>' if thinking else '</think>' }}")
+TEMPLATES = {
+    "chatml": (families.smollm2, CHATML),
+    "chatml-default-system": (families.smollm2, CHATML_WITH_DEFAULT),
+    "chatml-thoughts": (families.qwen3, CHATML_WITH_THOUGHTS),
+    "chatml-always-thinks": (
+        families.qwen3,
+        CHATML_TURNS + reply(r"{{ '<|im_start|>assistant\n<think>\n' }}"),
+    ),
+    "llama3": (families.llama3, "<|begin_of_text|>" + turns(LLAMA_TURN) + LLAMA_REPLY),
+    "llama3-fixed-date": (families.llama3, "{% set date_string = '02 Jan 2021' %}" + LLAMA_DATED),
+    "gemma": (families.gemma3, GEMMA),
+    "deepseek-v3": (families.deepseek, deepseek("", "", "")),
+    "deepseek-r1": (families.deepseek, deepseek("", "", "<think>\n")),
+    "deepseek-v4.1": (families.deepseek, DEEPSEEK_V41),
+}
+
+
+def conversation(*contents: str) -> list[dict[str, str]]:
+    """An even number of messages starts with the system's."""
+    roles = ["system", "user", "assistant", "user"][len(contents) % 2 :]
+    return [{"role": role, "content": text} for role, text in zip(roles, contents, strict=False)]
+
+
+CONVERSATIONS = [
+    conversation(""),
+    conversation("\n\n  indented\n\n\n\tcode ᚠᚢᚦ 你好\x1f\u3000\n"),
+    conversation(" Be brief.\n", "Hello"),
+    conversation("", "One?", " Two.\n", "Three?"),
+]
+WITH_REASONING = conversation("One?", "<think>\nHm.\n</think>\n\nTwo.", "Three?")
+
+
+def checkpoint(folder, tokenizer, template=None):
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if template:
+        (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
+    return tokenizer
+
+
+def expected(tokenizer, template, messages, **variables):
+    text = jinja2.Template(template).render(
+        messages=messages, add_generation_prompt=True, **variables
+    )
+    return tokenizer.encode(text, add_special_tokens=False).ids
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_ids_follow_the_template(name, tmp_path):
+    family, template = TEMPLATES[name]
+    tokenizer = checkpoint(tmp_path, family(), template)
+    for messages in CONVERSATIONS + [WITH_REASONING] * ("split(" in template):
+        assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, template, messages)
+
+
+def test_todays_date(tmp_path):
+    template = "{% set date_string = strftime_now('%d %b %Y') %}" + LLAMA_DATED
+    tokenizer = checkpoint(tmp_path, families.llama3(), template)
+    messages = conversation("Hi")
+    before = expected(tokenizer, template, messages, strftime_now=time.strftime)
+    ids = ask(tmp_path, chat=messages)["ids"]
+    assert ids in (before, expected(tokenizer, template, messages, strftime_now=time.strftime))
+
+
+def test_template_decides_and_not_the_tokenizer(tmp_path):
+    tokenizer = families.llama3()
+    tokenizer.add_special_tokens(
+        ["<|im_start|>", AddedToken("<|im_end|>", lstrip=True, rstrip=True)]
+    )
+    template = "{{ bos_token }}" + CHATML
+    checkpoint(tmp_path, tokenizer, template)
+    messages = CONVERSATIONS[-1]
+    want = expected(tokenizer, template, messages, bos_token="<|begin_of_text|>")
+    assert ask(tmp_path, chat=messages, format="llama3")["ids"] == want
+
+
+@pytest.mark.parametrize(
+    ("name", "like", "end"),
+    [
+        ("chatml", "chatml", "<|im_end|>"),
+        ("llama3", "llama3", "<|eot_id|>"),
+        ("gemma", "gemma", "<end_of_turn>"),
+        ("deepseek", "deepseek-v4.1", "<｜end▁of▁sentence｜>"),
+    ],
+)
+def test_format_by_name(name, like, end, tmp_path):
+    family, template = TEMPLATES[like]
+    tokenizer = checkpoint(tmp_path, family())
+    for messages in CONVERSATIONS:
+        assert ask(tmp_path, chat=messages, format=name) == {
+            "ids": expected(tokenizer, template, messages),
+            "end": tokenizer.token_to_id(end),
+        }
+
+
+@pytest.mark.parametrize("name", ["chatml-thoughts", "llama3", "gemma", "deepseek-v4.1"])
+def test_markers_in_a_message_stay_text(name, tmp_path):
+    family, template = TEMPLATES[name]
+    tokenizer = checkpoint(tmp_path, family(), template)
+    added = tokenizer.get_added_tokens_decoder().items()
+    markers = {id_: token.content for id_, token in added if token.content.startswith("<")}
+    text = "".join(markers.values())
+    plain, marked = (ask(tmp_path, chat=conversation(t))["ids"] for t in ("Hi", text))
+    assert [i for i in marked if i in markers] == [i for i in plain if i in markers]
+    assert text in tokenizer.decode(marked)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [CHATML, [{"name": "tool_use", "template": GEMMA}, {"name": "default", "template": CHATML}]],
+    ids=["one", "several"],
+)
+def test_template_in_the_tokenizer_config(entry, tmp_path):
+    tokenizer = checkpoint(tmp_path, families.smollm2())
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": entry}))
+    messages = conversation("Hi")
+    assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML, messages)
+
+    checkpoint(tmp_path, tokenizer, CHATML_WITH_DEFAULT)
+    assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML_WITH_DEFAULT, messages)
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        (None, "has no chat template"),
+        (turns("[INST] {{ m.content }} [/INST]"), "is not ChatML, Llama 3, Gemma or DeepSeek"),
+        (CHATML_TURNS + reply("<|im_start|>assistant<|im_sep|>"), "way to begin the reply"),
+        ("{% set system_text = 'Obey.' %}" + CHATML, "builds its own system message"),
+        (GEMMA, "needs the token '<bos>'"),
+    ],
+    ids=["none", "unknown", "other-reply", "other-system", "missing-marker"],
+)
+def test_unusable_template_is_refused(template, cause, tmp_path):
+    checkpoint(tmp_path, families.smollm2(), template)
+    assert cause in refusal(tmp_path, chat=conversation("Hi"))
+
+
+def test_damaged_tokenizer_config_is_refused(tmp_path):
+    checkpoint(tmp_path, families.smollm2())
+    (tmp_path / "tokenizer_config.json").write_text('{"chat_te')
+    assert "tokenizer_config.json" in refusal(tmp_path, chat=conversation("Hi"))
+
+
+@pytest.mark.parametrize("roles", ["", "system", "user user user", "user assistant"])
+def test_messages_out_of_turn_are_refused(roles, tmp_path):
+    checkpoint(tmp_path, families.smollm2(), CHATML)
+    messages = [{"role": role, "content": "Hi"} for role in roles.split()]
+    assert "in turn" in refusal(tmp_path, chat=messages)
