@@ -27,3 +27,14 @@ target_link_libraries(tenon_checkpoint PUBLIC tenon_artifact)
 
 add_subdirectory(device)
 add_subdirectory(text)
+
+add_library(tenon_model STATIC
+  model/Evaluate.cpp model/Executor.cpp model/Generate.cpp model/Launches.cpp model/MemoryPlan.cpp
+  model/Model.cpp model/Ports.cpp model/Sequence.cpp model/Uploader.cpp model/Weights.cpp)
+target_link_libraries(tenon_model PUBLIC tenon_checkpoint tenon_machine)
+
+# What is deployed needs only the C library of the machine that it is copied to.
+add_library(tenon_portable INTERFACE)
+target_link_options(tenon_portable INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+
+add_subdirectory(api)

@@ -18,4 +18,9 @@ template <typename... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// What to tell the user about any exception.
+inline const char *messageOf(const std::exception &error) {
+  return dynamic_cast<const std::bad_alloc *>(&error) ? "out of memory on the host" : error.what();
+}
+
 } // namespace tenon

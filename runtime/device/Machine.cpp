@@ -47,4 +47,18 @@ int usableCores() {
   return static_cast<int>(cores);
 }
 
+int64_t availableMemory() {
+  std::ifstream report("/proc/meminfo");
+  std::string word;
+  while (report >> word && word != "MemAvailable:") {
+  }
+  int64_t kibibytes = 0;
+  if (!(report >> kibibytes))
+    fail("cannot tell how much memory is available: /proc/meminfo does not say");
+  int64_t limit = 0;
+  if (std::ifstream("/sys/fs/cgroup/memory.max") >> limit)
+    return std::min(limit, kibibytes * 1024);
+  return kibibytes * 1024;
+}
+
 } // namespace tenon

@@ -1,6 +1,7 @@
 // What this machine can run.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,5 +18,8 @@ bool hostRuns(std::string_view architecture);
 
 /// Cores that this process may use, within its affinity mask and its container's quota.
 int usableCores();
+
+/// Bytes that this process can still use without swapping or passing its container's limit.
+int64_t availableMemory();
 
 } // namespace tenon

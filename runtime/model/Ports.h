@@ -1,0 +1,26 @@
+// The ports of a language model.
+#pragma once
+
+#include "runtime/artifact/Artifact_generated.h"
+
+#include <span>
+
+namespace tenon {
+
+constexpr std::string_view kTokensPort = "tokens";
+constexpr std::string_view kLogitsPort = "logits";
+constexpr std::string_view kSampledPort = "sampled";
+
+/// Fails unless the model's only input is token ids.
+void requireTokenInput(const fb::ArtifactT &artifact);
+
+/// The index of the output that has a float for each token of the vocabulary. Fails without one.
+size_t logitsOutput(const fb::ArtifactT &artifact);
+
+/// The index of the output that has the token drawn from each row. Fails without one.
+size_t sampledOutput(const fb::ArtifactT &artifact);
+
+/// Fails on an id that is not in the vocabulary.
+void checkTokens(const fb::ArtifactT &artifact, std::span<const int32_t> tokens);
+
+} // namespace tenon

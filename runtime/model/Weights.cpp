@@ -1,0 +1,182 @@
+#include "runtime/model/Weights.h"
+
+#include "runtime/checkpoint/Fill.h"
+#include "runtime/checkpoint/Revision.h"
+#include "runtime/model/Uploader.h"
+
+#include <map>
+
+namespace fs = std::filesystem;
+
+namespace tenon {
+namespace {
+
+/// Makes one slice of a source readable by kernels and returns its address, which is `room` unless
+/// it was readable already.
+using Provider = std::function<char *(const fb::SourceT &source, int slice, char *room)>;
+
+std::string_view sliceData(const Checkpoint &checkpoint, const fb::SourceT &source, int slice) {
+  return checkpoint.data(
+      checkpoint.require(sourceName(source, slice), source.element, source.shape));
+}
+
+void checkRevision(const fb::ArtifactT &artifact, const fs::path &path) {
+  std::optional<std::string> found =
+      detectRevision(fs::is_directory(path) ? path : path.parent_path(), artifact.revision_marks);
+  if (found && *found != artifact.revision)
+    fail("the weights in '{}' are revision {}, but the artifact has the arithmetic of revision {}. "
+         "Compile it again with --revision {}.",
+         path.string(), *found, artifact.revision, *found);
+}
+
+std::unique_ptr<Checkpoint> openCheckpoint(const fb::ArtifactT &artifact, const fb::TargetT &target,
+                                           const fs::path &given) {
+  fs::path recorded = artifact.weights_path;
+  if (given.empty() && recorded.empty())
+    fail("the artifact records no checkpoint. Give --weights PATH or --random-weights SEED.");
+  if (given.empty() && !fs::exists(recorded))
+    fail("the weights that the artifact was compiled from are no longer at '{}'. Say where they "
+         "are with --weights PATH.",
+         recorded.string());
+  auto checkpoint = std::make_unique<Checkpoint>(given.empty() ? recorded : given);
+  for (const auto &weight : target.weights)
+    for (const auto &source : weight->sources)
+      for (int slice = 0; slice < weight->slices; ++slice)
+        sliceData(*checkpoint, *source, slice);
+  if (std::error_code absent; !given.empty() && !fs::equivalent(given, recorded, absent))
+    checkRevision(artifact, given);
+  return checkpoint;
+}
+
+Provider checkpointProvider(const Checkpoint &checkpoint, Device &device, Uploader &uploader) {
+  return [&](const fb::SourceT &source, int slice, char *room) {
+    std::string_view data = sliceData(checkpoint, source, slice);
+    if (device.isHost() &&
+        reinterpret_cast<uintptr_t>(data.data()) % unitBytes(source.element) == 0)
+      return const_cast<char *>(data.data());
+    uploader.upload(room, data);
+    return room;
+  };
+}
+
+/// Draws seeded tensors on the device.
+class Filler {
+public:
+  Filler(const fb::TargetT &target, Device &device, Uploader &uploader, uint64_t seed)
+      : kernel(target.fill_kernel), device(device), uploader(uploader), seed(seed),
+        sources(fillSources(target.weights)) {}
+
+  char *operator()(const fb::SourceT &source, int slice, char *room) {
+    std::string name = sourceName(source, slice);
+    const Table &table = tableFor(*sources.at(name));
+    int64_t bytes = sourceBytes(source);
+    for (int64_t done = 0; done < bytes; done += kFillPieceBytes)
+      fillPiece(table, fillKey(seed, name, done / kFillPieceBytes), room + done,
+                std::min(kFillPieceBytes, bytes - done));
+    return room;
+  }
+
+private:
+  struct Table {
+    explicit Table(const fb::SourceT &source) : host(source) {}
+
+    FillTable host;
+    Memory onDevice;
+  };
+
+  const Table &tableFor(const fb::SourceT &source) {
+    auto [entry, isNew] =
+        tables.try_emplace({source.element, source.mean, source.deviation}, source);
+    Table &table = entry->second;
+    if (isNew) {
+      const auto &patterns = table.host.patterns;
+      table.onDevice = device.allocate(sizeof patterns);
+      uploader.upload(table.onDevice.get(),
+                      {reinterpret_cast<const char *>(patterns.data()), sizeof patterns});
+    }
+    return table;
+  }
+
+  void fillPiece(const Table &table, uint32_t key, char *to, int64_t bytes) {
+    // The kernel's units are no wider than a pattern.
+    if (table.host.unit > 4) {
+      std::string piece(bytes, 0);
+      table.host.fill(key, piece);
+      return uploader.upload(to, piece);
+    }
+    int64_t chunks = divideUp(bytes, 16);
+    device.launch({.kernel = kernel,
+                   .blocks = divideUp(chunks, abi::kFillChunksPerBlock),
+                   .rowBegin = static_cast<int32_t>(key),
+                   .rowEnd = table.host.unit,
+                   .span = static_cast<int32_t>(chunks),
+                   .buffers = {table.onDevice.get(), to}});
+  }
+
+  int kernel;
+  Device &device;
+  Uploader &uploader;
+  uint64_t seed;
+  std::unordered_map<std::string, const fb::SourceT *> sources;
+  std::map<std::tuple<fb::Element, float, float>, Table> tables;
+};
+
+/// Returns where the weight is, which is `room` unless the checkpoint's mapping serves.
+char *loadWeight(const fb::WeightT &weight, char *room, char *staging, const Provider &provide,
+                 Device &device) {
+  if (!isStaged(weight))
+    return provide(*weight.sources[0], 0, room);
+  for (int slice = 0; slice < weight.slices; ++slice) {
+    std::vector<char *> buffers;
+    char *next = staging;
+    for (const auto &source : weight.sources) {
+      buffers.push_back(provide(*source, slice, next));
+      next += paddedBytes(sourceBytes(*source));
+    }
+    buffers.push_back(room + slice * weight.slice_bytes);
+    if (weight.pack_kernel == -1)
+      device.copy(buffers[1], buffers[0], sourceBytes(*weight.sources[0]));
+    else
+      device.launch({.kernel = weight.pack_kernel,
+                     .blocks = weight.pack_blocks,
+                     .buffers = std::move(buffers)});
+  }
+  return room;
+}
+
+} // namespace
+
+Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const MemoryPlan &plan,
+                 Device &device, const WeightOptions &options) {
+  if (!options.randomSeed && !target.weights.empty())
+    checkpoint = openCheckpoint(artifact, target, options.path);
+
+  memory = device.allocate(plan.weights);
+  Memory staging = device.allocate(plan.loading);
+  Uploader uploader(device);
+  std::optional<Filler> filler;
+  Provider provide;
+  if (options.randomSeed)
+    provide = std::ref(filler.emplace(target, device, uploader, *options.randomSeed));
+  else if (checkpoint)
+    provide = checkpointProvider(*checkpoint, device, uploader);
+
+  char *next = memory.get();
+  for (const auto &constant : target.constants) {
+    uploader.upload(next,
+                    {reinterpret_cast<const char *>(constant->data.data()), constant->data.size()});
+    constants.push_back(next);
+    next += paddedBytes(std::ssize(constant->data));
+  }
+  for (const auto &weight : target.weights) {
+    weights.push_back(loadWeight(*weight, next, staging.get(), provide, device));
+    next += paddedBytes(weightBytes(*weight));
+    if (options.progress)
+      options.progress(next - memory.get(), plan.weights);
+  }
+  device.finish();
+  if (!device.isHost())
+    checkpoint.reset();
+}
+
+} // namespace tenon

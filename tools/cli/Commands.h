@@ -1,0 +1,85 @@
+// The commands of `tenon`, and their arguments. Main.cpp says what each argument means.
+#pragma once
+
+#include "runtime/model/Model.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tenon::cli {
+
+struct LoadArguments {
+  std::string artifact;
+  ModelOptions options;
+};
+
+struct PromptArguments {
+  std::optional<std::string> text;
+  std::string textFile;
+  std::string tokensFile;
+  bool chat = false;
+  std::optional<std::string> system;
+};
+
+struct RunArguments {
+  LoadArguments load;
+  PromptArguments prompt;
+  int64_t maxTokens = 512;
+  abi::Sampling sampling = kGreedy;
+  bool ignoreEos = false;
+  bool json = false;
+};
+void run(const RunArguments &arguments);
+
+struct ScoreArguments {
+  LoadArguments load;
+  /// One for each sequence.
+  std::vector<std::string> inputs;
+  std::string output;
+  std::vector<int64_t> steps;
+  std::optional<int64_t> last;
+  bool caches = false;
+};
+/// The inputs are token files.
+void score(const ScoreArguments &arguments);
+/// The inputs are safetensors files with a tensor for each input port.
+void eval(const ScoreArguments &arguments);
+
+struct BenchArguments {
+  LoadArguments load;
+  std::vector<int64_t> depths = {0};
+  int64_t prefill = 512;
+  int64_t decode = 128;
+  int64_t batch = 1;
+  int repetitions = 3;
+  abi::Sampling sampling = kGreedy;
+  bool profile = false;
+  bool json = false;
+};
+void bench(const BenchArguments &arguments);
+
+struct InspectArguments {
+  std::string artifact;
+  std::string target;
+  Limits limits;
+  bool json = false;
+};
+void inspect(const InspectArguments &arguments);
+
+struct SynthArguments {
+  std::string artifact;
+  std::string output;
+  std::string target;
+  uint64_t seed = 0;
+  bool headersOnly = false;
+};
+void synth(const SynthArguments &arguments);
+
+struct TokenizeArguments {
+  std::string artifact;
+  PromptArguments prompt;
+};
+void tokenize(const TokenizeArguments &arguments);
+
+} // namespace tenon::cli

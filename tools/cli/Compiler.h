@@ -1,0 +1,21 @@
+// Handing work over to `tenon-compile`, which is installed beside this program.
+#pragma once
+
+#include "runtime/artifact/Artifact_generated.h"
+
+#include <string>
+#include <vector>
+
+namespace tenon::cli {
+
+/// Replaces this process with the compiler.
+[[noreturn]] void becomeCompiler(std::vector<std::string> arguments);
+
+/// The compiler failed, and has said why.
+struct CompilerFailed : std::exception {};
+
+/// Reads an artifact, or compiles a checkpoint, a Hub name or a `.mlir` file for `target`, which
+/// may be empty. It compiles every time, so nothing can go stale: the kernel cache makes it quick.
+std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target);
+
+} // namespace tenon::cli

@@ -1,0 +1,30 @@
+// Results go to stdout, and everything else to stderr.
+#pragma once
+
+#include <fmt/format.h>
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+#include <vector>
+
+namespace tenon::cli {
+
+/// Flushes, and fails if stdout does not take the text.
+void print(std::string_view text);
+
+template <typename... Args>
+void printLine(fmt::format_string<Args...> format, Args &&...args) {
+  print(fmt::format(format, std::forward<Args>(args)...) + "\n");
+}
+
+void printJson(const nlohmann::ordered_json &value);
+
+using Table = std::vector<std::vector<std::string>>;
+
+/// `alignment` has `<` or `>` for each column.
+void printTable(const Table &rows, std::string_view alignment);
+
+/// To stderr.
+void report(std::string_view text);
+
+} // namespace tenon::cli

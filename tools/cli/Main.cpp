@@ -1,0 +1,225 @@
+// The arguments of `tenon`.
+#include "tools/cli/Commands.h"
+#include "tools/cli/Compiler.h"
+#include "tools/cli/Console.h"
+
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+#include <random>
+
+namespace tenon::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+CLI::Validator between(int64_t least, int64_t most) {
+  return CLI::Range(least, most).description("");
+}
+
+CLI::Option *addList(CLI::App &command, const std::string &name, std::vector<int64_t> &values,
+                     const std::string &help) {
+  return command.add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
+}
+
+void addArtifact(CLI::App &command, std::string &path) {
+  command.add_option("artifact", path, "A .tenon file")->required();
+}
+
+void addLimits(CLI::App &command, Limits &limits) {
+  command
+      .add_option("-c,--context", limits.context,
+                  "Tokens in a sequence (default: the model's own, or as many as fit)")
+      ->check(between(1, INT64_MAX));
+  command.add_option("--chunk", limits.chunk, "Rows in a step (default: 8192, or 512 on the CPU)")
+      ->check(between(1, kLargestChunk));
+  command
+      .add_option("--slab-bytes", limits.slabBytes,
+                  "Scratch for index scores (default: 256 MiB, or 16 MiB on the CPU)")
+      ->check(between(1, INT64_MAX));
+}
+
+void addLoad(CLI::App &command, LoadArguments &load) {
+  ModelOptions &options = load.options;
+  addArtifact(command, load.artifact);
+  CLI::Option *weights = command.add_option_function<std::string>(
+      "--weights", [&](const std::string &path) { options.weights.path = path; },
+      "The checkpoint (default: the one it was compiled from)");
+  command
+      .add_option("--random-weights", options.weights.randomSeed,
+                  "Fill the weights on the device from this seed")
+      ->excludes(weights);
+  command.add_option("--target", options.target, "Which of the artifact's targets to run");
+  command.add_option("-t,--threads", options.threads, "CPU threads (default: the usable cores)")
+      ->check(between(1, 4096));
+  addLimits(command, options.limits);
+}
+
+void addPrompt(CLI::App &command, PromptArguments &prompt, bool takesTokens) {
+  CLI::App *source = command.add_option_group("Prompt")->require_option(1);
+  source->add_option("-p,--prompt", prompt.text, "The prompt");
+  source->add_option("-f,--prompt-file", prompt.textFile, "A UTF-8 file with the prompt");
+  CLI::Option *chat = command.add_flag("--chat", prompt.chat, "Send the prompt as a chat message");
+  command.add_option("--system", prompt.system, "The chat's system message")->needs(chat);
+  if (takesTokens)
+    source->add_option("--tokens", prompt.tokensFile, "A file of token ids")->excludes(chat);
+}
+
+void addSampling(CLI::App &command, abi::Sampling &sampling) {
+  sampling.seed = std::random_device()();
+  command.add_option("--temperature,--temp", sampling.temperature, "0, the default, is greedy")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+  command.add_option("--top-k", sampling.topK, "Keep the likeliest K tokens (default: 0, all)")
+      ->check(between(0, INT32_MAX));
+  command.add_option("--top-p", sampling.topP, "Keep the likeliest P of the mass (default: 1)")
+      ->check(CLI::Range(1e-9, 1.0).description(""));
+  command.add_option("-s,--seed", sampling.seed, "For sampling (default: a random one)");
+}
+
+/// Adds a command that calls `action` with its arguments, which the caller binds to options.
+template <typename Arguments>
+std::pair<CLI::App &, Arguments &> addCommand(CLI::App &app, const char *name, const char *help,
+                                              void (*action)(const Arguments &)) {
+  auto arguments = std::make_shared<Arguments>();
+  CLI::App *command = app.add_subcommand(name, help);
+  command->callback([arguments, action] { action(*arguments); });
+  return {*command, *arguments};
+}
+
+void addRun(CLI::App &app) {
+  auto [command, arguments] = addCommand(app, "run", "Generate text", run);
+  addLoad(command, arguments.load);
+  command.get_option("artifact")->description("A .tenon file, or a model to compile first");
+  addPrompt(command, arguments.prompt, true);
+  command.add_option("-n,--n-predict", arguments.maxTokens, "Tokens to generate; -1 for no limit")
+      ->check(between(-1, INT64_MAX))
+      ->capture_default_str();
+  addSampling(command, arguments.sampling);
+  command.add_flag("--ignore-eos", arguments.ignoreEos, "Go on past an end token");
+  command.add_flag("--json", arguments.json, "Print one JSON object in place of streaming");
+}
+
+void addScoring(std::pair<CLI::App &, ScoreArguments &> added, const char *inputsName,
+                const char *inputsHelp) {
+  auto [command, arguments] = added;
+  addLoad(command, arguments.load);
+  command.add_option(inputsName, arguments.inputs, inputsHelp)->required();
+  command.add_option("-o,--output", arguments.output, "The safetensors file to write")->required();
+  addList(command, "--steps", arguments.steps, "Rows to feed at a time; the last size repeats")
+      ->check(between(1, INT64_MAX));
+  command.add_option("--last", arguments.last, "Only the outputs of the last N rows are wanted")
+      ->check(between(0, INT64_MAX));
+  command.add_flag("--caches", arguments.caches, "Also write the bytes of every cache");
+}
+
+void addBench(CLI::App &app) {
+  auto [command, arguments] = addCommand(app, "bench", "Time prefill and decode", bench);
+  addLoad(command, arguments.load);
+  addList(command, "-d,--depth", arguments.depths, "Tokens already in each sequence (default: 0)")
+      ->check(between(0, kLongestContext));
+  command.add_option("-p,--prefill", arguments.prefill, "Tokens to prefill in each sequence")
+      ->check(between(0, kLongestContext))
+      ->capture_default_str();
+  command.add_option("-n,--decode", arguments.decode, "Steps to decode")
+      ->check(between(0, kLongestContext))
+      ->capture_default_str();
+  command.add_option("-b,--batch", arguments.batch, "Sequences")
+      ->check(between(1, kMostSequences))
+      ->capture_default_str();
+  command.add_option("-r,--repetitions", arguments.repetitions, "Runs to take the median of")
+      ->check(between(1, 1000))
+      ->capture_default_str();
+  addSampling(command, arguments.sampling);
+  command.add_flag("--profile", arguments.profile, "Also time each kernel");
+  command.add_flag("--json", arguments.json, "Print a JSON list");
+}
+
+void addInspect(CLI::App &app) {
+  auto [command, arguments] =
+      addCommand(app, "inspect", "Show an artifact's weights, caches, kernels and memory", inspect);
+  addArtifact(command, arguments.artifact);
+  command.add_option("--target", arguments.target, "Which target to show (default: the first)");
+  addLimits(command, arguments.limits);
+  command.add_option("-b,--batch", arguments.limits.sequences, "Sequences to plan memory for")
+      ->check(between(1, kMostSequences));
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+void addSynth(CLI::App &app) {
+  auto [command, arguments] =
+      addCommand(app, "synth", "Write a checkpoint with seeded random weights", synth);
+  command.add_option("model", arguments.artifact, "A config.json or a .tenon file")->required();
+  command.add_option("-o,--output", arguments.output, "The folder to write")->required();
+  command.add_option("-s,--seed", arguments.seed, "The seed")->capture_default_str();
+  command.add_option("--target", arguments.target, "Whose weights to write (default: the first)");
+  command.add_flag("--headers-only", arguments.headersOnly, "Write just enough to compile from");
+}
+
+void addTokenize(CLI::App &app) {
+  auto [command, arguments] = addCommand(app, "tokenize", "Print a prompt's token ids", tokenize);
+  addArtifact(command, arguments.artifact);
+  addPrompt(command, arguments.prompt, false);
+}
+
+/// The compiler parses its own arguments, so this is decided before parsing.
+bool isForCompiler(const std::vector<std::string> &words) {
+  auto isModelSource = [&](const std::string &word) {
+    const std::string &before = *(&word - 1);
+    return !word.starts_with('-') && before != "-o" && before != "--output" &&
+           (word.ends_with(".json") || word.ends_with(".mlir") ||
+            std::filesystem::exists(std::filesystem::path(word) / "config.json"));
+  };
+  return !words.empty() &&
+         (words[0] == "compile" ||
+          (words[0] == "synth" && std::any_of(words.begin() + 1, words.end(), isModelSource)));
+}
+
+int dispatch(int argc, char **argv) {
+  if (std::vector<std::string> words(argv + 1, argv + argc); isForCompiler(words))
+    becomeCompiler(std::move(words));
+
+  CLI::App app("Tenon compiles language models ahead of time, and runs them.", "tenon");
+  app.set_version_flag("--version", "tenon " TENON_VERSION);
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App *, const CLI::Error &error) {
+    return fmt::format("error: {}\nRun with --help for more information.\n", error.what());
+  });
+  app.add_subcommand("compile", "Compile a checkpoint, a Hub name or a .mlir file to an artifact");
+  addRun(app);
+  addScoring(addCommand(app, "score", "Write the logits of known tokens", score), "--tokens",
+             "A file of token ids; several make one batch");
+  addScoring(addCommand(app, "eval", "Run any model on input tensors", eval), "--inputs",
+             "A safetensors file with a tensor for each input; several make one batch");
+  addBench(app);
+  addInspect(app);
+  addSynth(app);
+  addTokenize(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) == 0 ? 0 : kWrongUsage;
+  }
+  if (!app.get_subcommands().empty())
+    return 0;
+  report(app.help());
+  return kWrongUsage;
+}
+
+} // namespace
+} // namespace tenon::cli
+
+int main(int argc, char **argv) {
+  using namespace tenon::cli;
+  // A closed pipe or a limit on file sizes is then an error like any other.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return dispatch(argc, argv);
+  } catch (const CompilerFailed &) {
+    return kFailure;
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "error: %s\n", tenon::messageOf(error));
+    return kFailure;
+  }
+}
