@@ -24,7 +24,7 @@ LogicalResult ContractOp::verify() {
   int64_t k = widthOf(getWeight());
   if (routes) {
     bool shared = typeOf(getInput()).getRank() == 2;
-    return checks.shape("input", getInput(), shared ? Shape{kRows, k} : join(shapeOf(routes), k))
+    return checks.shape("input", getInput(), shared ? Extents{kRows, k} : join(shapeOf(routes), k))
         .shape("result", getResult(), join(shapeOf(routes), n));
   }
   int64_t width = widthOf(getInput());
@@ -84,7 +84,7 @@ LogicalResult AttentionOp::verifySymbolUses(SymbolTableCollection &symbols) {
     if (!values)
       return failure();
     for (CacheOp cache : {keys, values}) {
-      ArrayRef<int64_t> row = cast<ShapedType>(cache.getRow()).getShape();
+      ArrayRef<int64_t> row = cache.getRow().getShape();
       first = first.empty() ? row : first;
       if (row.size() != 2 || row != first || heads % row[0] != 0 || row[1] != width)
         return withDeclaration(emitOpError() << "needs all rows to be [G, " << width
@@ -115,7 +115,7 @@ LogicalResult IndexScoresOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (keys.getSpaceAttr() != getType().getSpace())
     return withDeclaration(emitOpError() << "needs keys in the row space " << getType().getSpace(),
                            keys);
-  if (cast<ShapedType>(keys.getRow()).getShape() != ArrayRef(widthOf(getQuery())))
+  if (keys.getRow().getShape() != ArrayRef(widthOf(getQuery())))
     return withDeclaration(emitOpError() << "needs keys of [" << widthOf(getQuery()) << "]", keys);
   return getCandidates() ? verifySameSpace(*this, getCandidates(), keys) : success();
 }

@@ -12,7 +12,7 @@ LogicalResult LayerOp::verify() {
 LogicalResult CacheOp::verify() {
   int64_t window = getWindowAttr() ? getWindowAttr().getInt() : 0;
   int64_t capacity = getCapacityAttr() ? getCapacityAttr().getInt() : 0;
-  auto row = cast<RankedTensorType>(getRow());
+  RankedTensorType row = getRow();
   return Checks(*this)
       .that(isRing() == (window != 0 || capacity != 0), "must be either 'append' or a 'ring'")
       .that(!isRing() || (window > 0 && window <= capacity && capacity <= INT32_MAX),
@@ -26,8 +26,8 @@ LogicalResult CacheOp::verify() {
 LogicalResult CacheOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (getSpace() && !lookup<RowSpaceOp>(*this, symbols, getSpaceAttr()))
     return failure();
-  return success(!getFormat() || lookupEncoder(*this, symbols, getFormatAttr(),
-                                               cast<ShapedType>(getRow()).getShape().back()));
+  return success(!getFormat() ||
+                 lookupEncoder(*this, symbols, getFormatAttr(), getRow().getShape().back()));
 }
 
 LogicalResult PositionsOp::verify() {
@@ -38,7 +38,7 @@ LogicalResult PositionsOp::verify() {
 
 static LogicalResult verifyOperands(CommitOp commit, CacheOp cache,
                                     SymbolTableCollection &symbols) {
-  auto row = cast<RankedTensorType>(cache.getRow());
+  RankedTensorType row = cache.getRow();
   SmallVector<PlaneAttr> planes{PlaneAttr::get(commit.getContext(), row.getElementType(), 1, 1)};
   if (cache.getFormat() && commit.getRows().size() > 1) {
     auto format = lookup<FormatOp>(commit, symbols, cache.getFormatAttr());
@@ -93,7 +93,7 @@ LogicalResult HistoryOp::verifySymbolUses(SymbolTableCollection &symbols) {
   CacheOp ring = lookupRing(*this, symbols, getView());
   if (!ring)
     return failure();
-  auto row = cast<RankedTensorType>(ring.getRow());
+  RankedTensorType row = ring.getRow();
   return Checks(*this)
       .shape("result", getResult(), join({kRows, int64_t(ring.getWindow())}, row.getShape()))
       .element("result", getResult(), row.getElementType());

@@ -69,7 +69,7 @@ LogicalResult CompressOp::verifySymbolUses(SymbolTableCollection &symbols) {
   CacheOp gates = values ? lookupRing(*this, symbols, getGates()) : CacheOp();
   if (!gates)
     return failure();
-  auto row = cast<ShapedType>(values.getRow());
+  RankedTensorType row = values.getRow();
   return Checks(*this)
       .that(values.getWindow() == gates.getWindow() && row == gates.getRow(),
             "needs two rings with one window and one row type")

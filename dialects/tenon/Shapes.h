@@ -6,7 +6,7 @@
 
 namespace tenon::shapes {
 
-using Shape = llvm::SmallVector<int64_t>;
+using Extents = llvm::SmallVector<int64_t>;
 
 /// The extent of an activation's first axis.
 constexpr int64_t kRows = mlir::ShapedType::kDynamic;
@@ -27,14 +27,14 @@ inline int64_t rowSizeOf(mlir::Value rows) {
   return mlir::ShapedType::getNumElements(shapeOf(rows).drop_front());
 }
 
-inline Shape join(llvm::ArrayRef<int64_t> front, llvm::ArrayRef<int64_t> back) {
-  Shape shape(front);
+inline Extents join(llvm::ArrayRef<int64_t> front, llvm::ArrayRef<int64_t> back) {
+  Extents shape(front);
   llvm::append_range(shape, back);
   return shape;
 }
 
 /// The shape of `tensor` with `last` in place of its last axis.
-inline Shape withLast(mlir::Value tensor, llvm::ArrayRef<int64_t> last) {
+inline Extents withLast(mlir::Value tensor, llvm::ArrayRef<int64_t> last) {
   return join(shapeOf(tensor).drop_back(), last);
 }
 

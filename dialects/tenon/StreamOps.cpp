@@ -61,7 +61,7 @@ LogicalResult EngramRowsOp::verifySymbolUses(SymbolTableCollection &symbols) {
   CacheOp ring = lookupRing(*this, symbols, getIds());
   if (!ring)
     return failure();
-  auto row = cast<ShapedType>(ring.getRow());
+  RankedTensorType row = ring.getRow();
   if (ring.getWindow() == getMultipliers().size() && row.getNumElements() == 1 &&
       row.getElementType().isSignlessInteger(32))
     return success();

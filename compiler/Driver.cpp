@@ -1,0 +1,154 @@
+#include "compiler/Driver.h"
+
+#include "compiler/DriverInput.h"
+#include "compiler/DriverInterface.h"
+#include "compiler/backend/Backend.h"
+#include "compiler/import/Sources.h"
+#include "compiler/passes/Passes.h"
+#include "runtime/Files.h"
+#include "runtime/artifact/ArtifactFile.h"
+#include "runtime/checkpoint/Synth.h"
+#include "runtime/device/Machine.h"
+#include "runtime/text/SyntheticTokenizer.h"
+
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/Pass/PassManager.h>
+
+using namespace mlir;
+
+namespace tenon::driver {
+namespace {
+
+/// A model on its way through the passes. Diagnostics go to standard error as they arise.
+class Compilation {
+public:
+  explicit Compilation(const InputOptions &input) : diagnostics(sources, &context) {
+    DialectRegistry registry;
+    registerModelDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadAllAvailableDialects();
+    context.printOpOnDiagnostic(false);
+    module = loadModel(input, context, sources, artifact);
+    if (!module || failed(findModel(*module)))
+      throw Diagnosed();
+    // Registered only now, so that a model cannot be written in them.
+    registerBackendDialects(registry);
+    context.appendDialectRegistry(registry);
+  }
+
+  func::FuncOp model() { return *module->getOps<func::FuncOp>().begin(); }
+
+  MLIRContext context;
+  llvm::SourceMgr sources;
+  SourceMgrDiagnosticHandler diagnostics;
+  fb::ArtifactT artifact;
+  OwningOpRef<ModuleOp> module;
+};
+
+void run(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
+  auto passes = PassManager::on<ModuleOp>(module.getContext());
+  addPasses(passes);
+  if (failed(passes.run(module)))
+    throw Diagnosed();
+}
+
+std::vector<Target> parseTargets(const CompileOptions &options) {
+  std::vector<Target> targets;
+  for (const std::string &name :
+       options.targets.empty() ? std::vector{defaultTarget()} : options.targets) {
+    llvm::Expected<Target> target = Target::parse(name);
+    if (!target)
+      throw Error(llvm::toString(target.takeError()));
+    if (llvm::is_contained(llvm::map_range(targets, [](const Target &t) { return t.name; }),
+                           target->name))
+      fail("the target '{}' is given twice", target->name);
+    targets.push_back(*target);
+  }
+  if (options.emit != Emit::Artifact && targets.size() > 1)
+    fail("--emit shows one target at a time");
+  return targets;
+}
+
+/// Takes a copy of the decomposed model as far as `emit` asks.
+OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target, Emit emit) {
+  OwningOpRef<ModuleOp> module = decomposed.clone();
+  run(*module, [&](OpPassManager &passes) {
+    passes.addPass(createSpecializeStepsPass({llvm::to_vector(target.stepRows())}));
+    passes.addPass(createRowDemandPass());
+    if (emit > Emit::Core)
+      buildBackend(passes, target,
+                   emit == Emit::Fused   ? Stage::Fused
+                   : emit == Emit::Tiled ? Stage::Tiled
+                                         : Stage::Plan);
+  });
+  return module;
+}
+
+void write(const CompileOptions &options, std::string_view text) {
+  if (!options.output.empty() && options.output != "-")
+    writeFileAtomically(options.output, text);
+  else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
+           std::fflush(stdout) != 0)
+    fail("cannot write to standard output: {}", std::strerror(errno));
+}
+
+void write(const CompileOptions &options, ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().assumeVerified().enableDebugInfo(options.locations));
+  write(options, text);
+}
+
+} // namespace
+
+void compile(const CompileOptions &options) {
+  std::vector<Target> targets = parseTargets(options);
+  Compilation compilation({options.model, options.weights, options.revision, options.taps});
+  ModuleOp module = *compilation.module;
+  fb::ArtifactT &artifact = compilation.artifact;
+  run(module, [&](OpPassManager &passes) {
+    passes.addPass(createOwnershipPass());
+    if (options.emit != Emit::Model)
+      passes.addPass(createInlineLayersPass());
+    if (options.exact)
+      passes.addPass(createExactNumericsPass());
+  });
+  if (options.emit == Emit::Model)
+    return write(options, module);
+
+  artifact.compiler_version = TENON_VERSION;
+  artifact.numerics = options.exact ? "exact" : "native";
+  describeInterface(compilation.model(), artifact);
+  // Decomposition depends on neither the target nor the step, so it is done once for all.
+  run(module, [](OpPassManager &passes) {
+    passes.addPass(createDecomposePass());
+    passes.addPass(createCheckCorePass());
+  });
+  for (const Target &target : targets) {
+    OwningOpRef<ModuleOp> lowered = lower(module, target, options.emit);
+    if (options.emit == Emit::Cuda)
+      return write(options, emitCudaSource(*lowered, target));
+    if (options.emit != Emit::Artifact)
+      return write(options, *lowered);
+    artifact.targets.push_back(emitTarget(*lowered, target, artifact));
+  }
+  writeArtifact(options.output, artifact);
+  if (!artifact.revision.empty())
+    fmt::print(stderr, "Compiled {} as revision {}.\n", artifact.model, artifact.revision);
+}
+
+void synthesize(const SynthesizeOptions &options) {
+  Compilation compilation({.model = options.model, .configOnly = true});
+  fb::ArtifactT &artifact = compilation.artifact;
+  describeInterface(compilation.model(), artifact);
+  if (artifact.tokenizer.empty() && artifact.vocabulary > 0)
+    artifact.tokenizer = synthesizeTokenizer(artifact.vocabulary);
+  SynthOptions synth{
+      .seed = options.seed,
+      .headersOnly = options.headersOnly,
+      .files = {{"config.json", artifact.config}, {"tokenizer.json", artifact.tokenizer}}};
+  std::erase_if(synth.files, [](const auto &file) { return file.second.empty(); });
+  writeSeededCheckpoint(options.output, listWeights(*compilation.module), synth);
+}
+
+} // namespace tenon::driver

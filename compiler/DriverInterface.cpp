@@ -1,0 +1,127 @@
+#include "compiler/DriverInterface.h"
+
+#include "compiler/import/Sources.h"
+#include "compiler/passes/Passes.h"
+#include "runtime/Error.h"
+#include "runtime/artifact/Tensors.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace tenon::driver {
+namespace {
+
+/// A page holds a whole number of each cache's entries, and at least this many tokens.
+constexpr int64_t kLeastPageTokens = 256;
+constexpr int64_t kMostPageTokens = 1 << 20;
+
+std::unique_ptr<fb::PortT> describePort(StringRef name, Type type) {
+  auto rows = cast<RankedTensorType>(type);
+  auto port = std::make_unique<fb::PortT>();
+  port->name = name.str();
+  port->element = elementOf(rows.getElementType());
+  port->shape = rows.getShape().drop_front().vec();
+  return port;
+}
+
+void describePorts(func::FuncOp model, fb::ArtifactT &artifact) {
+  for (unsigned i = 1; i < model.getNumArguments(); ++i)
+    artifact.inputs.push_back(describePort(model.getArgAttrOfType<StringAttr>(i, kNameAttr),
+                                           model.getArgumentTypes()[i]));
+  for (unsigned i = 0; i < model.getNumResults(); ++i)
+    artifact.outputs.push_back(describePort(model.getResultAttrOfType<StringAttr>(i, kNameAttr),
+                                            model.getResultTypes()[i]));
+
+  auto logits =
+      llvm::find_if(artifact.outputs, [](const auto &port) { return port->name == kLogitsName; });
+  if (logits == artifact.outputs.end())
+    return;
+  if (llvm::any_of(artifact.inputs, [](const auto &port) { return port->name == "tokens"; }))
+    artifact.vocabulary = int32_t((*logits)->shape.front());
+  Type tokens =
+      RankedTensorType::get(ShapedType::kDynamic, IntegerType::get(model.getContext(), 32));
+  artifact.outputs.push_back(describePort(kSampledName, tokens));
+}
+
+std::unique_ptr<fb::CacheT> describeCache(CacheOp op, const SymbolTable &symbols) {
+  auto cache = std::make_unique<fb::CacheT>();
+  cache->name = op.getSymName().str();
+  cache->owner = op.getOwner().str();
+  for (StringRef reader : op.getReaders().getAsValueRange<StringAttr>())
+    cache->readers.push_back(reader.str());
+  cache->window = int32_t(op.getWindow());
+  cache->capacity = int32_t(op.getCapacity());
+  if (std::optional<StringRef> space = op.getSpace())
+    cache->ratio =
+        int32_t(std::min<uint64_t>(symbols.lookup<RowSpaceOp>(*space).getRatio(), INT32_MAX));
+
+  RankedTensorType row = op.getRow();
+  auto addPlane = [&](Type element, int64_t block) {
+    cache->planes.push_back(tensorBytes(elementOf(element), {row.getNumElements() / block}));
+  };
+  if (std::optional<StringRef> format = op.getFormat()) {
+    cache->format = format->str();
+    for (PlaneAttr plane : symbols.lookup<FormatOp>(*format).getPlanes().getAsRange<PlaneAttr>())
+      addPlane(plane.getElementType(), plane.getColumns());
+  } else {
+    llvm::raw_string_ostream(cache->format) << row.getElementType();
+    addPlane(row.getElementType(), 1);
+  }
+  return cache;
+}
+
+/// The most rows of `view` that `reader` reads for one row of its own.
+int64_t readLimit(Operation *reader, Value view, const fb::CacheT &cache) {
+  Value selection;
+  if (auto select = view.getDefiningOp<SelectOp>())
+    selection = select.getSelection();
+  else if (auto scores = dyn_cast<IndexScoresOp>(reader))
+    selection = scores.getCandidates();
+  if (!selection)
+    return cache.window > 0 ? cache.window : INT32_MAX;
+  auto type = cast<SelectionType>(selection.getType());
+  return std::min<int64_t>(type.getCount() * type.getBlock(), INT32_MAX);
+}
+
+void describeCaches(func::FuncOp model, fb::ArtifactT &artifact) {
+  auto module = model->getParentOfType<ModuleOp>();
+  SymbolTable symbols(module);
+  DenseMap<StringRef, int32_t> numbers;
+  int64_t pageTokens = kLeastPageTokens;
+  for (CacheOp cache : module.getOps<CacheOp>()) {
+    numbers[cache.getSymName()] = int32_t(artifact.caches.size());
+    pageTokens =
+        std::lcm(pageTokens, artifact.caches.emplace_back(describeCache(cache, symbols))->ratio);
+    if (pageTokens > kMostPageTokens)
+      fail("the ratios of the caches, up to that of '{}', need pages of {} tokens, but the most is "
+           "{}",
+           cache.getSymName().str(), pageTokens, kMostPageTokens);
+  }
+  artifact.page_tokens = int32_t(pageTokens);
+
+  for (Operation &reader : model.getOps()) {
+    if (isa<SelectOp, FlushOp>(reader))
+      continue;
+    // Keys that also serve as values are read once.
+    for (Value operand : llvm::SetVector<Value>(llvm::from_range, reader.getOperands()))
+      if (auto view = dyn_cast<ViewType>(operand.getType())) {
+        int32_t number = numbers.at(view.getCache().getValue());
+        artifact.cache_reads.emplace_back(number,
+                                          readLimit(&reader, operand, *artifact.caches[number]));
+      }
+  }
+}
+
+} // namespace
+
+void describeInterface(func::FuncOp model, fb::ArtifactT &artifact) {
+  describePorts(model, artifact);
+  describeCaches(model, artifact);
+  if (auto tokens = model->getParentOp()->getAttrOfType<IntegerAttr>(kMaxContextAttr))
+    artifact.max_context = int32_t(tokens.getInt());
+  if (auto ids = model->getParentOp()->getAttrOfType<DenseI32ArrayAttr>(kEndTokensAttr))
+    artifact.end_tokens = ids.asArrayRef().vec();
+}
+
+} // namespace tenon::driver

@@ -1,0 +1,14 @@
+#include "compiler/models/Families.h"
+
+namespace tenon::models {
+
+void importModel(Import &source) {
+  std::vector<std::pair<std::string_view, void (*)(Import &)>> builders;
+  for (const Family &family : {deepSeekV41(), gemma3(), llama(), qwen3()})
+    for (std::string_view type : family.modelTypes)
+      builders.emplace_back(type, family.build);
+  source.config.choose("model_type", builders)(source);
+  source.artifact.model = source.config.text("model_type");
+}
+
+} // namespace tenon::models

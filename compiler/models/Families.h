@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compiler/import/Import.h"
+
+namespace tenon::models {
+
+Family deepSeekV41();
+Family gemma3();
+Family llama();
+Family qwen3();
+
+/// Builds the model of the family that the config's `model_type` names.
+void importModel(Import &source);
+
+} // namespace tenon::models

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "compiler/import/ModelBuilder.h"
+
+namespace tenon::models {
+
+/// Llama, and the baseline from which other dense models are written as differences.
+class Llama : public ModelBuilder {
+public:
+  Llama(Import &source, const Config &config);
+  Llama(const Llama &) = delete;
+  Llama &operator=(const Llama &) = delete;
+  virtual ~Llama() = default;
+
+  void build();
+
+protected:
+  /// What may differ from one layer's attention to the next.
+  struct Attention {
+    Rotary rotary;
+    double scale;
+    /// 0 to see all earlier tokens.
+    int64_t window = 0;
+    bool normalizesHeads = false;
+  };
+
+  virtual Attention attentionOf(int64_t index);
+  virtual Value embed(Value table) { return gather(table, tokens); }
+  virtual Value block(const Name &l, const Attention &kind, Value h);
+  virtual Value head(Value x, Value matrix) { return contract(x, matrix, f32); }
+
+  Value norm(Value x, const Name &name) { return rmsNorm(x, name, epsilon, normOffset); }
+  Value attention(const Name &l, const Attention &kind, Value x);
+  Value mlp(const Name &l, Value x);
+  /// Whether `layer_types` gives the layer a window, or `otherwise` if there is no such list.
+  bool slides(int64_t index, llvm::function_ref<bool()> otherwise) const;
+
+  const Config config;
+  const int64_t layers, width, heads, headWidth;
+  const double epsilon;
+  double normOffset = 0;
+  const char *activationKey = "hidden_act";
+  Name body = "model", headName = "lm_head";
+
+private:
+  Value project(Value x, const Name &name, int64_t outputs, const char *biasKey, double gain = 1);
+};
+
+} // namespace tenon::models

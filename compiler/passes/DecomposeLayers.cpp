@@ -1,0 +1,206 @@
+// Norms, rotations, activations, pooling and experts.
+#include "compiler/passes/Decomposer.h"
+
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+
+#include <numbers>
+
+using namespace mlir;
+using namespace tenon::shapes;
+
+namespace tenon::algebra {
+
+Value Decomposer::sumOfSquares(Value rows) {
+  return sum(shapeOf(rows), {rows}, [](Scalar x) { return x * x; });
+}
+
+Scalar Decomposer::meanSquare(Scalar sumOfSquares, int64_t count, const APFloat &epsilon) {
+  return sumOfSquares * (1.0 / double(count)) + epsilon.convertToDouble();
+}
+
+Decomposer::Results Decomposer::expand(RmsNormOp op) {
+  Value input = op.getInput();
+  double offset = op.getOffset().convertToDouble();
+  return {map(op.getType(), {input, sumOfSquares(input), op.getWeight()},
+              [&](Scalar x, Scalar squares, Scalar weight) {
+                Scalar unit = x * rsqrt(meanSquare(squares, widthOf(input), op.getEpsilon()));
+                return unit * (offset == 0 ? weight : weight + offset);
+              })};
+}
+
+Decomposer::Results Decomposer::expand(RopeOp op) {
+  Value input = op.getInput();
+  int64_t pairs = widthOf(op.getFrequencies());
+  double magnitude = op.getMagnitude().convertToDouble();
+  // The tables do not depend on the input, so all rotations by these frequencies share them.
+  auto table = [&](Scalar (*wave)(Scalar)) {
+    return map(tensorOf({kRows, pairs}, getF32Type()), {op.getPositions(), op.getFrequencies()},
+               [&](Scalar position, Scalar frequency) {
+                 Scalar value = wave(position.to(getF32Type()) * frequency);
+                 return magnitude == 1 ? value : value * magnitude;
+               });
+  };
+  Value cosines = table(cos);
+  Value sines = table(sin);
+
+  auto axis = unsigned(typeOf(input).getRank() - 1);
+  auto from = int64_t(op.getFrom());
+  Value turning = slice(input, axis, from, 2 * pairs);
+  AffineExpr channel = loop(axis);
+  AffineExpr pair = op.getAdjacent() ? channel.floorDiv(2) : channel % pairs;
+  SmallVector<AffineExpr> partner(getMultiDimIdentityMap(axis + 1).getResults());
+  partner.back() =
+      op.getAdjacent() ? pair * 2 + (channel + 1) % 2 : (channel + pairs) % (2 * pairs);
+  Value turned =
+      map(turning.getType(),
+          {turning, {turning, partner}, {cosines, {loop(0), pair}}, {sines, {loop(0), pair}}},
+          [&](Scalar x, Scalar other, Scalar cosine, Scalar sine) {
+            Scalar index = x.index(axis);
+            Scalar isFirst = op.getAdjacent() ? (index & 1).equals(0) : index < pairs;
+            Scalar signedSine =
+                op.getInverse() ? where(isFirst, sine, -sine) : where(isFirst, -sine, sine);
+            return x * cosine + other * signedSine;
+          });
+
+  SmallVector<Value> parts;
+  if (from > 0)
+    parts.push_back(slice(input, axis, 0, from));
+  parts.push_back(turned);
+  if (int64_t end = from + 2 * pairs; end < widthOf(input))
+    parts.push_back(slice(input, axis, end, widthOf(input) - end));
+  return {parts.size() == 1 ? turned : tensor::ConcatOp::create(*this, axis, parts)};
+}
+
+static Scalar activate(Activation activation, Scalar x) {
+  switch (activation) {
+  case Activation::Silu:
+    return x / (exp(-x) + 1.0);
+  case Activation::GeluTanh:
+    return x * 0.5 * (tanh((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)) + 1.0);
+  }
+  llvm_unreachable("unknown activation");
+}
+
+Value Decomposer::gated(Activation activation, Value gate, Value up, Value scale, FloatAttr limit,
+                        Type element) {
+  SmallVector<Read> reads{gate, up};
+  if (scale)
+    reads.emplace_back(scale);
+  return map(typeOf(gate).clone(element), reads, [&](ArrayRef<Scalar> in) {
+    double most = limit ? limit.getValueAsDouble() : 0;
+    Scalar opening = activate(activation, limit ? in[0].atMost(most) : in[0]);
+    Scalar product = opening * (limit ? in[1].atLeast(-most).atMost(most) : in[1]);
+    return scale ? in[2] * product : product;
+  });
+}
+
+Decomposer::Results Decomposer::expand(GatedActivationOp op) {
+  return {gated(op.getActivation(), op.getGate(), op.getUp(), op.getScale(), op.getLimitAttr(),
+                elementTypeOf(op.getResult()))};
+}
+
+Value Decomposer::history(Value view, int64_t fill) {
+  auto ring = symbols.lookup<CacheOp>(cast<ViewType>(view.getType()).getCache().getAttr());
+  RankedTensorType row = ring.getRow();
+  return HistoryOp::create(
+      *this, row.clone(join({kRows, int64_t(ring.getWindow())}, row.getShape())), view, fill);
+}
+
+Decomposer::Results Decomposer::expand(CompressOp op) {
+  // The loops are the row, the channel and the token.
+  Read values(history(op.getValues(), 0), {loop(0), loop(2), loop(1)});
+  Read gates(history(op.getGates(), 0), values.indices);
+  Extents loops = join(shapeOf(op.getResult()), shapeOf(values.tensor)[1]);
+  Value peaks = reduce(Fold::Max, loops, getF32Type(), {gates}, identity);
+  Value totals =
+      sum(loops, {gates, peaks}, [](Scalar gate, Scalar peak) { return exp(gate - peak); });
+  Value sums = sum(loops, {gates, peaks, values},
+                   [](Scalar gate, Scalar peak, Scalar value) { return exp(gate - peak) * value; });
+  return {map(op.getType(), {sums, totals}, [](Scalar sum, Scalar total) { return sum / total; })};
+}
+
+static Scalar score(Scoring scoring, Scalar logit) {
+  switch (scoring) {
+  case Scoring::SqrtSoftplus:
+    // Above 20, softplus is the identity in float32, and the exponential would soon overflow.
+    return sqrt(where(logit > 20.0, logit, log1p(exp(logit))));
+  case Scoring::Sigmoid:
+    return sigmoid(logit);
+  }
+  llvm_unreachable("unknown scoring");
+}
+
+/// The indices of the `count` largest `scores + bias`, in ascending order.
+Value Decomposer::bestIndices(Value scores, Value bias, int64_t count) {
+  Type i32 = getI32Type();
+  Type i64 = getI64Type();
+  int64_t last = widthOf(scores) - 1;
+  // A key orders as its score does, and then in favor of the lower index, so no two are equal.
+  Value keys = map(typeOf(scores).clone(i64), {scores, bias}, [&](Scalar score, Scalar offset) {
+    Scalar number = (score + offset).atLeast(-std::numeric_limits<double>::infinity());
+    Scalar bits = where(number.equals(0.0), number.constant(0.0), number).bitcast(i32);
+    Scalar ordered = bits ^ ((bits >> 31) & INT32_MAX);
+    return (ordered.to(i64) << 32) + (bits.constant(last) - score.index(1)).to(i64);
+  });
+  SmallVector<Read> winners{reduce(Fold::Max, shapeOf(keys), i64, {keys}, identity)};
+  while (std::ssize(winners) < count)
+    winners.emplace_back(
+        reduce(Fold::Max, shapeOf(keys), i64, {keys, winners.back()},
+               [](Scalar key, Scalar taken) { return where(key < taken, key, INT64_MIN); }));
+
+  // A winner goes to the slot that counts the winners with a lower index.
+  return map(tensorOf({kRows, count}, i32), winners, [&](ArrayRef<Scalar> best) {
+    auto indices =
+        llvm::map_to_vector(best, [&](Scalar key) { return (key.constant(last) - key).to(i32); });
+    Scalar slot = best[0].index(1);
+    Scalar chosen = indices[0];
+    for (Scalar index : llvm::drop_begin(indices)) {
+      Scalar place = slot.constant(int64_t{0});
+      for (Scalar other : indices)
+        if (other.get() != index.get())
+          place = where(other < index, place + 1, place);
+      chosen = where(place.equals(slot), index, chosen);
+    }
+    return chosen;
+  });
+}
+
+Decomposer::Results Decomposer::expand(RouterOp op) {
+  Value scores = map(typeOf(op.getLogits()).clone(getF32Type()), {op.getLogits()},
+                     [&](Scalar logit) { return score(op.getScoring(), logit); });
+  Value routes = bestIndices(scores, op.getBias(), widthOf(op.getRoutes()));
+  Value picked = sum(
+      join(shapeOf(routes), widthOf(scores)), {routes, {scores, {loop(0), loop(2)}}},
+      [](Scalar route, Scalar score) { return where(route.equals(route.index(2)), score, 0.0); });
+  SmallVector<Read> reads{picked};
+  if (op.getNormalize())
+    reads.emplace_back(sum(shapeOf(picked), {picked}, identity));
+  Value weights = map(op.getWeights().getType(), reads, [&](ArrayRef<Scalar> in) {
+    return (op.getNormalize() ? in[0] / (in[1] + 1e-20) : in[0]) * op.getScale().convertToDouble();
+  });
+  return {routes, weights};
+}
+
+Decomposer::Results Decomposer::expand(ExpertsOp op) {
+  Type element = elementTypeOf(op.getInput());
+  Value routes = op.getRoutes();
+  auto project = [&](Value rows, Value weight) -> Value {
+    if (op.getFormat())
+      rows = roundTrip(rows, formatOf(op.getFormatAttr()), element);
+    Location location = isa<NameLoc>(weight.getLoc()) ? weight.getLoc() : getLoc();
+    return ContractOp::create(*this, location,
+                              tensorOf(join(shapeOf(routes), shapeOf(weight)[1]), element), rows,
+                              weight, routes);
+  };
+  Value gate = project(op.getInput(), op.getGate());
+  Value up = project(op.getInput(), op.getUp());
+  Value hidden = gated(op.getActivation(), gate, up, op.getWeights(), op.getLimitAttr(), element);
+  Value picks = project(hidden, op.getDown());
+  Value total = sum(join(shapeOf(op.getResult()), widthOf(routes)),
+                    {Read(picks, {loop(0), loop(2), loop(1)})}, identity);
+  if (!op.getPlus())
+    return {convert(total, elementTypeOf(op.getResult()))};
+  return {map(op.getType(), {total, op.getPlus()}, [](Scalar a, Scalar b) { return a + b; })};
+}
+
+} // namespace tenon::algebra

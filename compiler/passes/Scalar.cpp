@@ -1,0 +1,108 @@
+#include "compiler/passes/Scalar.h"
+
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+using namespace mlir::arith;
+
+namespace tenon::algebra {
+
+Type widen(Type type) {
+  bool narrow = isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32;
+  return narrow ? Float32Type::get(type.getContext()) : type;
+}
+
+Scalar Scalar::wide() const {
+  Type type = widen(value.getType());
+  return type == value.getType() ? *this : make<ExtFOp>(type, value);
+}
+
+Scalar Scalar::to(Type type) const {
+  if (type == value.getType())
+    return *this;
+  if (isa<FloatType>(type)) {
+    Scalar exact = isFloat() ? wide() : make<SIToFPOp>(widen(type), value);
+    return exact.value.getType() == type ? exact : make<TruncFOp>(type, exact.value);
+  }
+  if (type.getIntOrFloatBitWidth() > value.getType().getIntOrFloatBitWidth())
+    return make<ExtSIOp>(type, value);
+  return make<TruncIOp>(type, value);
+}
+
+Scalar Scalar::constant(double number) const {
+  return make<ConstantOp>(FloatAttr::get(widen(value.getType()), number));
+}
+
+Scalar Scalar::constant(int64_t number) const {
+  if (isFloat())
+    return constant(double(number));
+  return make<ConstantOp>(IntegerAttr::get(value.getType(), number));
+}
+
+Scalar Scalar::index(unsigned loop) const {
+  return make<IndexCastOp>(IntegerType::get(value.getContext(), 32),
+                           make<linalg::IndexOp>(loop).value);
+}
+
+Scalar Scalar::call(Region &region, ArrayRef<Scalar> arguments) {
+  IRMapping copies;
+  for (auto [parameter, argument] : llvm::zip_equal(region.getArguments(), arguments))
+    copies.map(parameter, argument.to(parameter.getType()).value);
+  auto builder = OpBuilder::atBlockEnd(arguments.front().get().getParentBlock());
+  for (Operation &op : region.front().without_terminator())
+    builder.clone(op, copies);
+  return Scalar(copies.lookup(region.front().getTerminator()->getOperand(0)));
+}
+
+Value Scalar::Operand::beside(Scalar left) const {
+  if (const auto *number = std::get_if<double>(&value))
+    return left.constant(*number).value;
+  if (const auto *number = std::get_if<int64_t>(&value))
+    return left.constant(*number).value;
+  return std::get<Scalar>(value).wide().value;
+}
+
+template <typename FloatOp, typename IntegerOp>
+Scalar Scalar::combine(Operand other) const {
+  Value left = wide().value;
+  Value right = other.beside(*this);
+  return isFloat() ? make<FloatOp>(left, right) : make<IntegerOp>(left, right);
+}
+
+Scalar Scalar::compare(CmpFPredicate floats, CmpIPredicate integers, Operand other) const {
+  Value left = wide().value;
+  Value right = other.beside(*this);
+  return isFloat() ? make<CmpFOp>(floats, left, right) : make<CmpIOp>(integers, left, right);
+}
+
+Scalar Scalar::operator+(Operand other) const { return combine<AddFOp, AddIOp>(other); }
+Scalar Scalar::operator-(Operand other) const { return combine<SubFOp, SubIOp>(other); }
+Scalar Scalar::operator*(Operand other) const { return combine<MulFOp, MulIOp>(other); }
+Scalar Scalar::operator/(Operand other) const { return combine<DivFOp, DivSIOp>(other); }
+Scalar Scalar::atLeast(Operand other) const { return combine<MaxNumFOp, MaxSIOp>(other); }
+Scalar Scalar::atMost(Operand other) const { return combine<MinNumFOp, MinSIOp>(other); }
+Scalar Scalar::operator%(Operand other) const { return make<RemSIOp>(value, other.beside(*this)); }
+Scalar Scalar::operator&(Operand other) const { return make<AndIOp>(value, other.beside(*this)); }
+Scalar Scalar::operator^(Operand other) const { return make<XOrIOp>(value, other.beside(*this)); }
+Scalar Scalar::operator<<(Operand other) const { return make<ShLIOp>(value, other.beside(*this)); }
+Scalar Scalar::operator>>(Operand other) const { return make<ShRSIOp>(value, other.beside(*this)); }
+
+Scalar Scalar::operator<(Operand other) const {
+  return compare(CmpFPredicate::OLT, CmpIPredicate::slt, other);
+}
+
+Scalar Scalar::operator>(Operand other) const {
+  return compare(CmpFPredicate::OGT, CmpIPredicate::sgt, other);
+}
+
+Scalar Scalar::equals(Operand other) const {
+  return compare(CmpFPredicate::OEQ, CmpIPredicate::eq, other);
+}
+
+Scalar where(Scalar condition, Scalar yes, Scalar::Operand no) {
+  Value first = yes.wide().get();
+  return condition.make<SelectOp>(condition.get(), first, no.beside(yes));
+}
+
+} // namespace tenon::algebra
