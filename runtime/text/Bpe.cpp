@@ -26,7 +26,7 @@ void checkSupported(JsonNode config) {
 /// A merge is either a pair or one string, "left right".
 std::pair<std::string_view, std::string_view> readMerge(JsonNode merge) {
   if (!merge.isString())
-    return {merge.at(0).string(), merge.at(1).string()};
+    return merge.pair();
   std::string_view text = merge.string();
   size_t space = text.find(' ');
   if (space == std::string_view::npos)
@@ -69,14 +69,25 @@ void Bpe::readVocabulary(JsonNode vocabulary) {
 }
 
 void Bpe::readMerges(JsonNode list) {
-  merges.reserve(list.size());
+  // Loading is mostly cache misses in the two tables. They overlap when each has its own loop.
+  std::vector<JsonNode> items = list.items();
+  std::vector<std::pair<Pair, Merge>> entries;
+  entries.reserve(items.size());
   std::string joined;
-  for (size_t rank = 0; rank < list.size(); ++rank) {
-    auto [left, right] = readMerge(list.at(rank));
+  int32_t result = 0;
+  auto isJoined = [&](int32_t id) { return id < std::ssize(tokens) && tokens[id] == joined; };
+  for (JsonNode item : items) {
+    auto [left, right] = readMerge(item);
     joined.assign(left).append(right);
-    merges.insert_or_assign({require(left), require(right)},
-                            Merge{static_cast<int32_t>(rank), require(joined)});
+    // Merges mostly come in the order of their results, which saves a search.
+    if (!isJoined(result) && !isJoined(++result))
+      result = require(joined);
+    entries.push_back(
+        {{require(left), require(right)}, {static_cast<int32_t>(entries.size()), result}});
   }
+  merges.reserve(entries.size());
+  for (auto [pair, merge] : entries)
+    merges.insert_or_assign(pair, merge);
 }
 
 std::optional<int32_t> Bpe::find(std::string_view spelling) const {

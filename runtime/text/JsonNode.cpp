@@ -6,82 +6,83 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 
-#include <variant>
-
 namespace tenon::text {
 
+/// A document is one array of these in the order of its text, so it takes no allocation per value.
 struct JsonValue {
-  struct Array {
-    std::vector<JsonValue> items;
-  };
-  struct Object {
-    std::vector<JsonValue> keysAndValues;
-  };
-  /// A number that cannot be an id.
-  struct OtherNumber {};
+  enum class Kind : uint8_t { Null, Flag, Number, OtherNumber, String, Array, Object };
 
-  std::variant<std::monostate, bool, int32_t, OtherNumber, std::string_view, Array, Object> data;
+  /// The value after this one and all that it holds.
+  const JsonValue *next() const { return this + 1 + (kind >= Kind::Array ? number : 0); }
+
+  Kind kind = Kind::Null;
+  /// For a string its length, and for an array or object how many of the values after it it holds.
+  uint32_t number = 0;
+  const char *text = nullptr;
 };
 
 namespace {
 
+using Kind = JsonValue::Kind;
+
 /// Far above any vocabulary, and low enough that a damaged id cannot exhaust memory.
 constexpr unsigned kLargestNumber = 1 << 24;
-constexpr int kDeepestNesting = 64;
+constexpr size_t kDeepestNesting = 64;
 
-const JsonValue kNull;
+constexpr JsonValue kNull;
 
-/// RapidJSON's own document class does not compile with a recent Clang, so this builds the tree.
-struct TreeBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
+struct DocumentBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, DocumentBuilder> {
   // NOLINTBEGIN(readability-identifier-naming): the reader calls these by name.
-  bool Default() { return push({JsonValue::OtherNumber()}); }
-  bool Null() { return push({}); }
-  bool Bool(bool flag) { return push({flag}); }
-  bool Uint(unsigned n) { return n < kLargestNumber ? push({static_cast<int32_t>(n)}) : Default(); }
-  bool String(const char *text, size_t size, bool) { return push({std::string_view(text, size)}); }
-  bool StartArray() { return ++depth <= kDeepestNesting; }
-  bool StartObject() { return StartArray(); }
-  bool EndArray(size_t count) { return push({JsonValue::Array{close(count)}}); }
-  bool EndObject(size_t count) { return push({JsonValue::Object{close(2 * count)}}); }
+  bool Default() { return add({Kind::OtherNumber}); }
+  bool Null() { return add(kNull); }
+  bool Bool(bool flag) { return add({Kind::Flag, flag}); }
+  bool Uint(unsigned n) { return n < kLargestNumber ? add({Kind::Number, n}) : Default(); }
+  bool String(const char *text, unsigned size, bool) { return add({Kind::String, size, text}); }
+  bool StartArray() { return open(Kind::Array); }
+  bool StartObject() { return open(Kind::Object); }
+  bool EndArray(unsigned) { return close(); }
+  bool EndObject(unsigned) { return close(); }
   // NOLINTEND(readability-identifier-naming)
 
-  bool push(JsonValue value) {
-    stack.push_back(std::move(value));
+  bool add(JsonValue value) {
+    values.push_back(value);
     return true;
   }
 
-  std::vector<JsonValue> close(size_t count) {
-    --depth;
-    auto first = stack.end() - static_cast<ptrdiff_t>(count);
-    std::vector<JsonValue> children(std::move_iterator(first), std::move_iterator(stack.end()));
-    stack.erase(first, stack.end());
-    return children;
+  bool open(Kind kind) {
+    unclosed.push_back(values.size());
+    return add({kind}) && unclosed.size() <= kDeepestNesting;
   }
 
-  std::vector<JsonValue> stack;
-  int depth = 0;
+  bool close() {
+    values[unclosed.back()].number = values.size() - unclosed.back() - 1;
+    unclosed.pop_back();
+    return true;
+  }
+
+  std::vector<JsonValue> values;
+  std::vector<size_t> unclosed;
 };
 
 } // namespace
 
 void JsonNode::parse(std::string_view json, const std::function<void(JsonNode)> &use) {
-  std::string buffer(json); // The tree's strings are unescaped in place.
+  std::string buffer(json); // Strings are unescaped in place.
   rapidjson::InsituStringStream stream(buffer.data());
-  TreeBuilder builder;
+  DocumentBuilder builder;
+  builder.values.reserve(json.size() / 8);
   rapidjson::ParseResult result =
       rapidjson::Reader().Parse<rapidjson::kParseInsituFlag>(stream, builder);
   if (result.IsError())
     fail("bad JSON at offset {}: {}", result.Offset(),
-         builder.depth > kDeepestNesting ? "It is nested too deeply."
-                                         : rapidjson::GetParseError_En(result.Code()));
-  use(JsonNode(&builder.stack.back(), "the top level"));
+         builder.unclosed.size() > kDeepestNesting ? "It is nested too deeply."
+                                                   : rapidjson::GetParseError_En(result.Code()));
+  use(JsonNode(builder.values.data(), "the top level"));
 }
 
-template <typename Type>
-const Type &JsonNode::as(std::string_view what) const {
-  if (const Type *result = std::get_if<Type>(&value->data))
-    return *result;
-  fail("expected {} in '{}'", what, key);
+void JsonNode::expect(bool holds, std::string_view what) const {
+  if (!holds)
+    fail("expected {} in '{}'", what, key);
 }
 
 JsonNode JsonNode::operator[](const char *member) const {
@@ -93,37 +94,52 @@ JsonNode JsonNode::operator[](const char *member) const {
   return result;
 }
 
-bool JsonNode::isNull() const { return std::holds_alternative<std::monostate>(value->data); }
+bool JsonNode::isNull() const { return value->kind == Kind::Null; }
 
-bool JsonNode::isString() const { return std::holds_alternative<std::string_view>(value->data); }
+bool JsonNode::isString() const { return value->kind == Kind::String; }
 
-std::string_view JsonNode::string() const {
-  auto text = as<std::string_view>("a string");
-  checkUtf8(text);
-  return text;
+std::string_view JsonNode::bytes() const {
+  expect(isString(), "a string");
+  return {value->text, value->number};
 }
 
-bool JsonNode::flag(bool fallback) const { return isNull() ? fallback : as<bool>("true or false"); }
+std::string_view JsonNode::string() const {
+  checkUtf8(bytes());
+  return bytes();
+}
 
-int32_t JsonNode::number() const { return as<int32_t>("a whole number below 2^24"); }
+bool JsonNode::flag(bool fallback) const {
+  expect(isNull() || value->kind == Kind::Flag, "true or false");
+  return isNull() ? fallback : value->number != 0;
+}
+
+int32_t JsonNode::number() const {
+  expect(value->kind == Kind::Number, "a whole number below 2^24");
+  return static_cast<int32_t>(value->number);
+}
 
 Regex JsonNode::pattern() const {
   JsonNode literal = (*this)["String"];
   return literal.isNull() ? Regex((*this)["Regex"].string()) : Regex::literal(literal.string());
 }
 
-size_t JsonNode::size() const { return as<JsonValue::Array>("an array").items.size(); }
+std::pair<std::string_view, std::string_view> JsonNode::pair() const {
+  expect(value->kind == Kind::Array && value->number == 2, "two strings");
+  return {JsonNode(value + 1, key).bytes(), JsonNode(value + 2, key).bytes()};
+}
 
-JsonNode JsonNode::at(size_t index) const {
-  if (index >= size())
-    fail("expected a longer array in '{}'", key);
-  return {&as<JsonValue::Array>("an array").items[index], key};
+std::vector<JsonNode> JsonNode::items() const {
+  expect(value->kind == Kind::Array, "an array");
+  std::vector<JsonNode> result;
+  for (const JsonValue *item = value + 1; item != value->next(); item = item->next())
+    result.push_back({item, key});
+  return result;
 }
 
 void JsonNode::forEachMember(const std::function<void(std::string_view, JsonNode)> &use) const {
-  const std::vector<JsonValue> &items = as<JsonValue::Object>("an object").keysAndValues;
-  for (size_t i = 0; i < items.size(); i += 2)
-    use(JsonNode(&items[i], key).string(), JsonNode(&items[i + 1], key));
+  expect(value->kind == Kind::Object, "an object");
+  for (const JsonValue *name = value + 1; name != value->next(); name = name[1].next())
+    use(JsonNode(name, key).string(), JsonNode(name + 1, key));
 }
 
 std::vector<JsonNode> JsonNode::steps(const char *list) const {
@@ -132,9 +148,8 @@ std::vector<JsonNode> JsonNode::steps(const char *list) const {
   if (type() != "Sequence")
     return {*this};
   std::vector<JsonNode> result;
-  JsonNode inner = (*this)[list];
-  for (size_t i = 0; i < inner.size(); ++i)
-    for (JsonNode step : inner.at(i).steps(list))
+  for (JsonNode item : (*this)[list].items())
+    for (JsonNode step : item.steps(list))
       result.push_back(step);
   return result;
 }

@@ -32,10 +32,10 @@ public:
   int32_t number() const;
   /// An object with either a `String` or a `Regex`.
   Regex pattern() const;
+  /// An array of two strings, which are not checked to be UTF-8.
+  std::pair<std::string_view, std::string_view> pair() const;
 
-  /// The length of an array.
-  size_t size() const;
-  JsonNode at(size_t index) const;
+  std::vector<JsonNode> items() const;
   void forEachMember(const std::function<void(std::string_view, JsonNode)> &use) const;
 
   /// The steps of a pipeline stage: none if it is null, and those listed under `list` if it is a
@@ -45,8 +45,8 @@ public:
 
 private:
   JsonNode(const JsonValue *value, const char *key) : value(value), key(key) {}
-  template <typename Type>
-  const Type &as(std::string_view what) const;
+  void expect(bool holds, std::string_view what) const;
+  std::string_view bytes() const;
 
   const JsonValue *value;
   const char *key;

@@ -25,17 +25,15 @@ struct Frame {
 void applyTemplate(JsonNode config, Frame &frame) {
   Frame outer;
   std::vector<int32_t> *side = &outer.before;
-  JsonNode pieces = config["single"];
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    JsonNode special = pieces.at(i)["SpecialToken"];
+  for (JsonNode piece : config["single"].items()) {
+    JsonNode special = piece["SpecialToken"];
     if (special.isNull()) {
       side = &outer.after;
       continue;
     }
     std::string name(special["id"].string());
-    JsonNode ids = config["special_tokens"][name.c_str()]["ids"];
-    for (size_t j = 0; j < ids.size(); ++j)
-      side->push_back(ids.at(j).number());
+    for (JsonNode id : config["special_tokens"][name.c_str()]["ids"].items())
+      side->push_back(id.number());
   }
   frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
   frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
@@ -84,9 +82,9 @@ struct Tokenizer::Pipeline {
   explicit Pipeline(JsonNode root)
       : model(root["model"]), normalizer(root["normalizer"]), preTokenizer(root["pre_tokenizer"]),
         frame(readPostProcessor(root["post_processor"])), decoding(readDecoder(root["decoder"])) {
-    JsonNode list = root["added_tokens"];
-    for (size_t i = 0; !list.isNull() && i < list.size(); ++i)
-      addToken(list.at(i));
+    if (JsonNode list = root["added_tokens"]; !list.isNull())
+      for (JsonNode token : list.items())
+        addToken(token);
   }
 
   void addToken(JsonNode config) {
