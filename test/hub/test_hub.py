@@ -13,7 +13,6 @@ import pytest
 
 from .mock_hub import NAME, MockHub, digest
 
-BUILD = Path(os.environ.get("TENON_BUILD", Path(__file__).parents[2] / "build"))
 NEEDED = {
     "config.json": b"{}",
     "tokenizer.json": b'{"model": {}}',
@@ -31,12 +30,12 @@ def hub():
 
 
 @pytest.fixture
-def run(hub, tmp_path):
+def run(tenon, hub, tmp_path):
     """Sees nothing of the user's settings or cache, and no Hub but the mock."""
 
     def run(name=NAME, stderr=subprocess.PIPE, **variables):
         return subprocess.run(
-            [BUILD / "bin/tenon-test-hub", name],
+            [tenon.binary.with_name("tenon-test-hub"), name],
             env={"HOME": tmp_path, "HF_ENDPOINT": hub.url, **variables},
             stdout=subprocess.PIPE,
             stderr=stderr,

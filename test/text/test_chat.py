@@ -8,7 +8,6 @@ import pytest
 from tokenizers import AddedToken
 
 from . import families
-from .driver import ask, refusal
 
 
 def turns(body: str, source: str = "messages") -> str:
@@ -117,23 +116,23 @@ def expected(tokenizer, template, messages, **variables):
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_ids_follow_the_template(name, tmp_path):
+def test_ids_follow_the_template(name, driver, tmp_path):
     family, template = TEMPLATES[name]
     tokenizer = checkpoint(tmp_path, family(), template)
     for messages in CONVERSATIONS + [WITH_REASONING] * ("split(" in template):
-        assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, template, messages)
+        assert driver.ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, template, messages)
 
 
-def test_todays_date(tmp_path):
+def test_todays_date(driver, tmp_path):
     template = "{% set date_string = strftime_now('%d %b %Y') %}" + LLAMA_DATED
     tokenizer = checkpoint(tmp_path, families.llama3(), template)
     messages = conversation("Hi")
     before = expected(tokenizer, template, messages, strftime_now=time.strftime)
-    ids = ask(tmp_path, chat=messages)["ids"]
+    ids = driver.ask(tmp_path, chat=messages)["ids"]
     assert ids in (before, expected(tokenizer, template, messages, strftime_now=time.strftime))
 
 
-def test_template_decides_and_not_the_tokenizer(tmp_path):
+def test_template_decides_and_not_the_tokenizer(driver, tmp_path):
     tokenizer = families.llama3()
     tokenizer.add_special_tokens(
         ["<|im_start|>", AddedToken("<|im_end|>", lstrip=True, rstrip=True)]
@@ -142,7 +141,7 @@ def test_template_decides_and_not_the_tokenizer(tmp_path):
     checkpoint(tmp_path, tokenizer, template)
     messages = CONVERSATIONS[-1]
     want = expected(tokenizer, template, messages, bos_token="<|begin_of_text|>")
-    assert ask(tmp_path, chat=messages, format="llama3")["ids"] == want
+    assert driver.ask(tmp_path, chat=messages, format="llama3")["ids"] == want
 
 
 @pytest.mark.parametrize(
@@ -154,24 +153,24 @@ def test_template_decides_and_not_the_tokenizer(tmp_path):
         ("deepseek", "deepseek-v4.1", "<｜end▁of▁sentence｜>"),
     ],
 )
-def test_format_by_name(name, like, end, tmp_path):
+def test_format_by_name(name, like, end, driver, tmp_path):
     family, template = TEMPLATES[like]
     tokenizer = checkpoint(tmp_path, family())
     for messages in CONVERSATIONS:
-        assert ask(tmp_path, chat=messages, format=name) == {
+        assert driver.ask(tmp_path, chat=messages, format=name) == {
             "ids": expected(tokenizer, template, messages),
             "end": tokenizer.token_to_id(end),
         }
 
 
 @pytest.mark.parametrize("name", ["chatml-thoughts", "llama3", "gemma", "deepseek-v4.1"])
-def test_markers_in_a_message_stay_text(name, tmp_path):
+def test_markers_in_a_message_stay_text(name, driver, tmp_path):
     family, template = TEMPLATES[name]
     tokenizer = checkpoint(tmp_path, family(), template)
     added = tokenizer.get_added_tokens_decoder().items()
     markers = {id_: token.content for id_, token in added if token.content.startswith("<")}
     text = "".join(markers.values())
-    plain, marked = (ask(tmp_path, chat=conversation(t))["ids"] for t in ("Hi", text))
+    plain, marked = (driver.ask(tmp_path, chat=conversation(t))["ids"] for t in ("Hi", text))
     assert [i for i in marked if i in markers] == [i for i in plain if i in markers]
     assert text in tokenizer.decode(marked)
 
@@ -181,14 +180,16 @@ def test_markers_in_a_message_stay_text(name, tmp_path):
     [CHATML, [{"name": "tool_use", "template": GEMMA}, {"name": "default", "template": CHATML}]],
     ids=["one", "several"],
 )
-def test_template_in_the_tokenizer_config(entry, tmp_path):
+def test_template_in_the_tokenizer_config(entry, driver, tmp_path):
     tokenizer = checkpoint(tmp_path, families.smollm2())
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": entry}))
     messages = conversation("Hi")
-    assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML, messages)
+    assert driver.ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML, messages)
 
     checkpoint(tmp_path, tokenizer, CHATML_WITH_DEFAULT)
-    assert ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML_WITH_DEFAULT, messages)
+    assert driver.ask(tmp_path, chat=messages)["ids"] == expected(
+        tokenizer, CHATML_WITH_DEFAULT, messages
+    )
 
 
 @pytest.mark.parametrize(
@@ -202,19 +203,19 @@ def test_template_in_the_tokenizer_config(entry, tmp_path):
     ],
     ids=["none", "unknown", "other-reply", "other-system", "missing-marker"],
 )
-def test_unusable_template_is_refused(template, cause, tmp_path):
+def test_unusable_template_is_refused(template, cause, driver, tmp_path):
     checkpoint(tmp_path, families.smollm2(), template)
-    assert cause in refusal(tmp_path, chat=conversation("Hi"))
+    assert cause in driver.refusal(tmp_path, chat=conversation("Hi"))
 
 
-def test_damaged_tokenizer_config_is_refused(tmp_path):
+def test_damaged_tokenizer_config_is_refused(driver, tmp_path):
     checkpoint(tmp_path, families.smollm2())
     (tmp_path / "tokenizer_config.json").write_text('{"chat_te')
-    assert "tokenizer_config.json" in refusal(tmp_path, chat=conversation("Hi"))
+    assert "tokenizer_config.json" in driver.refusal(tmp_path, chat=conversation("Hi"))
 
 
 @pytest.mark.parametrize("roles", ["", "system", "user user user", "user assistant"])
-def test_messages_out_of_turn_are_refused(roles, tmp_path):
+def test_messages_out_of_turn_are_refused(roles, driver, tmp_path):
     checkpoint(tmp_path, families.smollm2(), CHATML)
     messages = [{"role": role, "content": "Hi"} for role in roles.split()]
-    assert "in turn" in refusal(tmp_path, chat=messages)
+    assert "in turn" in driver.refusal(tmp_path, chat=messages)

@@ -1,14 +1,10 @@
 """Engram's compressed vocabulary, and synthetic tokenizers."""
 
-import os
-from pathlib import Path
-
 import pytest
 from safetensors import safe_open
 from tokenizers import Tokenizer, decoders, models
 from tokenizers import pre_tokenizers as pre
 
-from .driver import ask, refusal
 from .families import RARE_TEXTS, TEXTS
 
 # The tokens of a group share an id.
@@ -31,7 +27,7 @@ GROUPS = [
 ]
 
 
-def test_what_compression_joins(tmp_path):
+def test_what_compression_joins(driver, tmp_path):
     to_bytes = pre.ByteLevel(add_prefix_space=False, use_regex=False)
     spellings = [to_bytes.pre_tokenize_str(text)[0][0] for group in GROUPS for text in group]
     spellings += ["ä", "Ä"]  # Each is the first byte of a longer character.
@@ -42,22 +38,23 @@ def test_what_compression_joins(tmp_path):
 
     count = len(GROUPS)
     ids = [number for number, group in enumerate(GROUPS) for _ in group]
-    assert ask(tmp_path, compress=True) == {
+    assert driver.ask(tmp_path, compress=True) == {
         "ids": [*ids, count, count + 1, count + 2, count + 2],
         "count": count + 3,
     }
 
 
-@pytest.mark.skipif("TENON_CONFORMANCE" not in os.environ, reason="TENON_CONFORMANCE is not set")
 @pytest.mark.parametrize("case", ["deepseek-v41-small", "deepseek-v41-wide"])
-def test_conformance_map(case):
-    folder = Path(os.environ["TENON_CONFORMANCE"]) / case
+def test_conformance_map(case, driver, conformance):
+    folder = conformance / case
     with safe_open(folder / "taps.safetensors", "numpy") as taps:
-        assert ask(folder, compress=True)["ids"] == taps.get_tensor("engram.token_map").tolist()
+        assert (
+            driver.ask(folder, compress=True)["ids"] == taps.get_tensor("engram.token_map").tolist()
+        )
 
 
-def synthesize(folder, size, compressed=None):
-    text = ask(folder, synthesize=size, compressed=compressed)
+def synthesize(driver, folder, size, compressed=None):
+    text = driver.ask(folder, synthesize=size, compressed=compressed)
     (folder / "tokenizer.json").write_text(text, encoding="utf-8")
     return Tokenizer.from_str(text)
 
@@ -65,29 +62,29 @@ def synthesize(folder, size, compressed=None):
 @pytest.mark.parametrize(
     ("size", "compressed"), [(129280, 99092), (512, 401), (384, 311), (256, 227), (999, 230)]
 )
-def test_synthetic_tokenizer_compresses_as_asked(size, compressed, tmp_path):
-    tokenizer = synthesize(tmp_path, size, compressed)
-    assert ask(tmp_path, compress=True)["count"] == compressed
+def test_synthetic_tokenizer_compresses_as_asked(size, compressed, driver, tmp_path):
+    tokenizer = synthesize(driver, tmp_path, size, compressed)
+    assert driver.ask(tmp_path, compress=True)["count"] == compressed
     assert sorted(tokenizer.get_vocab().values()) == list(range(size))
     text = "".join(TEXTS + RARE_TEXTS)
-    ids = ask(tmp_path, encode=text)
+    ids = driver.ask(tmp_path, encode=text)
     assert ids == tokenizer.encode(text).ids
     assert tokenizer.decode(ids) == text
 
 
 @pytest.mark.parametrize("size", [100, 256, 257, 1000])
-def test_synthetic_tokenizer_has_the_size(size, tmp_path):
-    assert sorted(synthesize(tmp_path, size).get_vocab().values()) == list(range(size))
+def test_synthetic_tokenizer_has_the_size(size, driver, tmp_path):
+    assert sorted(synthesize(driver, tmp_path, size).get_vocab().values()) == list(range(size))
 
 
 @pytest.mark.parametrize("name", ["chatml", "llama3", "gemma", "deepseek"])
-def test_synthetic_tokenizer_can_chat(name, tmp_path):
-    tokenizer = synthesize(tmp_path, 384, 311)
-    answer = ask(tmp_path, chat=[{"role": "user", "content": "Hello"}], format=name)
+def test_synthetic_tokenizer_can_chat(name, driver, tmp_path):
+    tokenizer = synthesize(driver, tmp_path, 384, 311)
+    answer = driver.ask(tmp_path, chat=[{"role": "user", "content": "Hello"}], format=name)
     assert "Hello" in tokenizer.decode(answer["ids"])
 
 
 @pytest.mark.parametrize("compressed", [226, 484])
-def test_impossible_count_is_refused(compressed, tmp_path):
-    error = refusal(tmp_path, synthesize=512, compressed=compressed)
+def test_impossible_count_is_refused(compressed, driver, tmp_path):
+    error = driver.refusal(tmp_path, synthesize=512, compressed=compressed)
     assert f"512 tokens that compress to {compressed}" in error
