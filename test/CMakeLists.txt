@@ -2,3 +2,4 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(hub)
 add_subdirectory(text)
+add_subdirectory(runtime)

@@ -149,7 +149,7 @@ void addInspect(CLI::App &app) {
 void addSynth(CLI::App &app) {
   auto [command, arguments] =
       addCommand(app, "synth", "Write a checkpoint with seeded random weights", synth);
-  command.add_option("model", arguments.artifact, "A config.json or a .tenon file")->required();
+  command.add_option("model", arguments.artifact, "A config.json, a .mlir or a .tenon file")->required();
   command.add_option("-o,--output", arguments.output, "The folder to write")->required();
   command.add_option("-s,--seed", arguments.seed, "The seed")->capture_default_str();
   command.add_option("--target", arguments.target, "Whose weights to write (default: the first)");
@@ -164,15 +164,14 @@ void addTokenize(CLI::App &app) {
 
 /// The compiler parses its own arguments, so this is decided before parsing.
 bool isForCompiler(const std::vector<std::string> &words) {
-  auto isModelSource = [&](const std::string &word) {
-    const std::string &before = *(&word - 1);
-    return !word.starts_with('-') && before != "-o" && before != "--output" &&
-           (word.ends_with(".json") || word.ends_with(".mlir") ||
-            std::filesystem::exists(std::filesystem::path(word) / "config.json"));
-  };
-  return !words.empty() &&
-         (words[0] == "compile" ||
-          (words[0] == "synth" && std::any_of(words.begin() + 1, words.end(), isModelSource)));
+  if (words.empty() || words[0] != "synth")
+    return !words.empty() && words[0] == "compile";
+  for (size_t i = 1; i < words.size(); ++i) {
+    bool isOutput = words[i - 1] == "-o" || words[i - 1] == "--output" || words[i].starts_with('-');
+    if (!isOutput && (words[i].ends_with(".json") || words[i].ends_with(".mlir")))
+      return true;
+  }
+  return false;
 }
 
 int dispatch(int argc, char **argv) {
