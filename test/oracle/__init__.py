@@ -1,0 +1,1 @@
+"""Reference models that share no code with Tenon. They need PyTorch."""
