@@ -1,0 +1,1 @@
+"""Whole models, from a config to logits and tokens."""

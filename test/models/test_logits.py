@@ -1,0 +1,92 @@
+"""Every family against its oracle, however the tokens are cut into steps."""
+
+import numpy as np
+import pytest
+
+from support import expected, tensors
+from support.compare import assert_same_bits
+from support.expected import DEEPSEEK, DENSE, LONG, Expected
+
+from .conftest import Tiny
+
+every_model = pytest.mark.parametrize("name", DENSE + DEEPSEEK)
+every_schedule = pytest.mark.parametrize(
+    "steps", [[1000], [1], [3, 1, 37, 1, 1, 64, 2, 9, 7]], ids=["prefill", "decode", "uneven"]
+)
+
+
+@pytest.mark.parametrize("name", [*DENSE, LONG, *DEEPSEEK])
+def test_stored_outputs_are_for_these_weights(tiny: Tiny, name: str) -> None:
+    got = expected.digest(tiny.exact(name).seeded_weights())
+    want = tensors.read(expected.path_of(name))["weights_digest"]
+    assert (got == want).all(), "the seeded weights have changed: run oracle/make_expected.py"
+
+
+@every_model
+@every_schedule
+def test_exact(tiny: Tiny, name: str, steps: list[int]) -> None:
+    want = Expected.load(name)
+    want.check_exact(tiny.exact(name).score(want.tokens, steps=steps))
+
+
+@every_model
+@every_schedule
+def test_native(tiny: Tiny, name: str, steps: list[int]) -> None:
+    want = Expected.load(name)
+    want.check_native(tiny.native(name).score(want.tokens, steps=steps))
+
+
+@pytest.mark.parametrize("name", [*DENSE, "deepseek-owners"])
+@pytest.mark.parametrize(("last", "chunk"), [(1, None), (1, 40), (30, 50)])
+def test_skipping_unneeded_rows_changes_nothing(
+    tiny: Tiny, name: str, last: int, chunk: int | None
+) -> None:
+    """Without taps, the last layers run only on the rows that the wanted ones reach."""
+    want = Expected.load(name)
+    got = tiny.native(name, numerics="exact").score(want.tokens, last=last, chunk=chunk)
+    assert len(got["logits"]) == last
+    want.check_exact(got)
+
+
+@pytest.mark.parametrize("name", [*DENSE, "deepseek-owners"])
+@pytest.mark.parametrize("chunk", [None, 40])
+def test_greedy_tokens_are_the_best_logits(tiny: Tiny, name: str, chunk: int | None) -> None:
+    """Decoding depends on the state that a prefill leaves, rows that it skipped included."""
+    artifact, prompt = tiny.native(name, numerics="exact"), Expected.load(name).tokens[:131]
+    tokens = artifact.run(prompt, 24, chunk=chunk)["tokens"]
+    logits = artifact.score(np.concatenate([prompt, tokens[:-1]]))["logits"]
+    assert tokens == logits[len(prompt) - 1 :].argmax(1).tolist()
+
+
+@every_model
+def test_a_row_has_the_same_bits_in_steps_of_one_to_eight(tiny: Tiny, name: str) -> None:
+    artifact, tokens = tiny.native(name), Expected.load(name).tokens
+    alone = artifact.score(tokens, steps=1)["logits"]
+    for size in range(2, 9):
+        assert_same_bits(artifact.score(tokens, steps=size)["logits"], alone, f"steps of {size}")
+
+
+@every_model
+def test_a_row_has_the_same_bits_in_a_small_batch(tiny: Tiny, name: str) -> None:
+    artifact = tiny.native(name)
+    sequences = [Expected.load(name, 0).tokens, Expected.load(name, 1).tokens[:70]]
+    for got, tokens in zip(artifact.score_batch(sequences, steps=3), sequences, strict=True):
+        assert_same_bits(got["logits"], artifact.score(tokens, steps=1)["logits"])
+
+
+@every_model
+def test_two_runs_give_the_same_bits(tiny: Tiny, name: str) -> None:
+    artifact, tokens = tiny.native(name), Expected.load(name).tokens
+    first, second = (
+        artifact.score(tokens, steps=[100, 1, 1, 50], caches=True, threads=n) for n in (1, 3)
+    )
+    for output in first:
+        assert_same_bits(second[output], first[output], output)
+
+
+@every_model
+def test_weights_from_a_checkpoint_equal_those_seeded_on_the_device(tiny: Tiny, name: str) -> None:
+    artifact, tokens = tiny.native(name), Expected.load(name).tokens
+    with tiny.tenon.folder() as folder:
+        loaded = artifact.score(tokens, weights=artifact.synth(folder))
+    assert_same_bits(loaded["logits"], artifact.score(tokens)["logits"])
