@@ -1,0 +1,1 @@
+"""Small `.mlir` programs, compiled and run."""
