@@ -149,7 +149,8 @@ void addInspect(CLI::App &app) {
 void addSynth(CLI::App &app) {
   auto [command, arguments] =
       addCommand(app, "synth", "Write a checkpoint with seeded random weights", synth);
-  command.add_option("model", arguments.artifact, "A config.json, a .mlir or a .tenon file")->required();
+  command.add_option("model", arguments.artifact, "A config.json, a .mlir or a .tenon file")
+      ->required();
   command.add_option("-o,--output", arguments.output, "The folder to write")->required();
   command.add_option("-s,--seed", arguments.seed, "The seed")->capture_default_str();
   command.add_option("--target", arguments.target, "Whose weights to write (default: the first)");
