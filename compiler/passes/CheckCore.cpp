@@ -45,8 +45,12 @@ bool foldsIntoResult(linalg::GenericOp generic) {
 LogicalResult checkBodyOp(Operation *op) {
   auto index = dyn_cast<linalg::IndexOp>(op);
   return Checks(op)
-      .that(isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || index,
+      .that(isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || index ||
+                isa<linalg::YieldOp>(op),
             "cannot be used in a generic, which may hold only 'arith' and 'math' ops")
+      .that(llvm::all_of(op->getOperands(),
+                         [&](Value value) { return value.getParentBlock() == op->getBlock(); }),
+            "uses a value from outside its generic; pass it in 'ins'")
       .that(!index || index.getDim() > 0, "cannot number the rows; use 'tenon.positions'");
 }
 
@@ -74,9 +78,9 @@ LogicalResult checkGeneric(linalg::GenericOp generic) {
             "float32 or integers")
       .that(reduces || generic.getRegionOutputArgs().front().use_empty(),
             "can read its 'outs' only to reduce");
-  return success(succeeded(checks) &&
-                 llvm::all_of(generic.getBody()->without_terminator(),
-                              [](Operation &op) { return succeeded(checkBodyOp(&op)); }));
+  return success(succeeded(checks) && llvm::all_of(generic.getOps(), [](Operation &op) {
+                   return succeeded(checkBodyOp(&op));
+                 }));
 }
 
 LogicalResult checkRearrangement(Operation *op, bool leavesRows) {

@@ -78,6 +78,17 @@ Results expand(Decomposer &decomposer, Operation *op) {
       });
 }
 
+/// Leaves a body with no use of a value outside it, so that it can be inlined anywhere.
+void copyConstantsIn(linalg::GenericOp generic) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(generic.getRegion(), generic.getRegion(), captured);
+  auto builder = OpBuilder::atBlockBegin(generic.getBody());
+  for (Value value : captured)
+    if (auto constant = value.getDefiningOp<arith::ConstantOp>())
+      replaceAllUsesInRegionWith(value, builder.clone(*constant)->getResult(0),
+                                 generic.getRegion());
+}
+
 void decompose(func::FuncOp function, const SymbolTable &symbols) {
   // A round trip is recognized by its `tenon.quantize`, so those go last.
   SmallVector<Operation *> ops;
@@ -105,6 +116,8 @@ void decompose(func::FuncOp function, const SymbolTable &symbols) {
   (void)runRegionDCE(rewriter, function.getBody());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
+  function.walk(copyConstantsIn);
+  (void)runRegionDCE(rewriter, function.getBody());
 }
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {

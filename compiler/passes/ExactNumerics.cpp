@@ -34,30 +34,47 @@ AttrTypeReplacer makeWidener(MLIRContext *context) {
   return widener;
 }
 
-/// The bits of a 16-bit float are data, not a rounding, so a bitcast keeps its types.
-void restoreBitcast(arith::BitcastOp cast, Type from, Type to) {
-  ImplicitLocOpBuilder builder(cast.getLoc(), cast);
-  if (isHalf(from))
-    cast.setOperand(arith::TruncFOp::create(builder, from, cast.getIn()));
-  if (isHalf(to)) {
-    builder.setInsertionPointAfter(cast);
-    auto wide = arith::ExtFOp::create(builder, cast.getType(), cast.getOut());
-    cast.getOut().replaceAllUsesExcept(wide, wide);
-    cast.getOut().setType(to);
-  }
+/// Gives `result` its 16-bit type again, and its users a widened copy.
+void keepType(Value result, Type type) {
+  OpBuilder builder(result.getContext());
+  builder.setInsertionPointAfterValue(result);
+  auto wide = arith::ExtFOp::create(builder, result.getLoc(), result.getType(), result);
+  result.replaceAllUsesExcept(wide, wide);
+  result.setType(type);
+}
+
+void keepType(OpOperand &operand, Type type) {
+  auto wide = operand.get().getDefiningOp<arith::ExtFOp>();
+  if (wide && wide.getIn().getType() == type)
+    return operand.set(wide.getIn());
+  OpBuilder builder(operand.getOwner());
+  operand.set(arith::TruncFOp::create(builder, operand.getOwner()->getLoc(), type, operand.get()));
 }
 
 void retype(func::FuncOp function, AttrTypeReplacer &widener) {
-  SmallVector<std::tuple<arith::BitcastOp, Type, Type>> bitcasts;
-  function.walk(
-      [&](arith::BitcastOp op) { bitcasts.emplace_back(op, op.getIn().getType(), op.getType()); });
+  // In a bitcast or a format's planes, a type spells out bits and is not a rounding.
+  SmallVector<std::pair<Value, Type>> results;
+  SmallVector<std::pair<OpOperand *, Type>> operands;
+  function.walk([&](Operation *op) {
+    auto commit = dyn_cast<CommitOp>(op);
+    bool takesBits =
+        isa<arith::BitcastOp, DequantizeOp>(op) || (commit && commit.getRows().size() > 1);
+    for (OpOperand &operand : op->getOpOperands())
+      if (takesBits && isHalf(operand.get().getType()))
+        operands.emplace_back(&operand, operand.get().getType());
+    for (Value result : op->getResults())
+      if (isa<arith::BitcastOp, QuantizeOp>(op) && isHalf(result.getType()))
+        results.emplace_back(result, result.getType());
+  });
   function.walk([&](Operation *op) {
     // A weight's attributes describe the checkpoint.
     widener.replaceElementsIn(op, /*replaceAttrs=*/!isa<WeightOp>(op), /*replaceLocs=*/false,
                               /*replaceTypes=*/true);
   });
-  for (auto [cast, from, to] : bitcasts)
-    restoreBitcast(cast, from, to);
+  for (auto [result, type] : results)
+    keepType(result, type);
+  for (auto [operand, type] : operands)
+    keepType(*operand, type);
 }
 
 /// Makes a commit of planes a commit of the rows that they stand for.

@@ -99,6 +99,6 @@ def Tenon_IndexRows : RankedTensorOf<[I32], [CPred<"::tenon::isActivation($_self
 def Tenon_Floats : StaticShapeTensorOf<[AnyFloat]>;
 
 // Checks against a declaration go through this hook, whose symbol table is built only once.
-def Tenon_UsesSymbols : DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+defvar Tenon_UsesSymbols = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 
 #endif
