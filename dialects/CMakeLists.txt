@@ -1,1 +1,3 @@
 add_subdirectory(tenon)
+add_subdirectory(tile)
+add_subdirectory(plan)

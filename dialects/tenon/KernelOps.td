@@ -17,9 +17,9 @@ def Tenon_OutputOp : Tenon_Op<"output"> {
 def Tenon_PartialAttentionOp : Tenon_Op<"partial_attention", [Pure, SameVariadicOperandSize]> {
   let summary = "Attention over each of `S` shares of the keys, not yet normalized";
   let description = [{
-    Lets a step of a few rows fill the chip. For each share, `peaks` `[rows, S, H]` is the largest
-    `z`, or minus infinity if the share is empty. `totals` `[rows, S, H]` is `sum(e)` and `sums`
-    `[rows, S, H, D]` is `sum(round(e) * value)`, both relative to that peak. The shares depend on
+    Lets a step of a few rows fill the chip. For each share, `peaks` `[rows, H, S]` is the largest
+    `z`, or minus infinity if the share is empty. `totals` `[rows, H, S]` is `sum(e)` and `sums`
+    `[rows, H, S, D]` is `sum(round(e) * value)`, both relative to that peak. The shares depend on
     the row's position alone.
   }];
   let arguments = (ins Tenon_Rows:$query, Variadic<Tenon_ViewType>:$keys,

@@ -1,0 +1,206 @@
+#include "compiler/backend/fusion/Groups.h"
+
+#include "compiler/backend/tiling/Numbers.h"
+
+#include <numeric>
+
+namespace tenon::backend {
+
+/// In a step of few rows, a block should take no longer than a launch does. That allows about this
+/// many points of row work, or this many weights.
+constexpr int64_t kQuickWork = 16L * 1024, kQuickWeights = 160L * 1024;
+/// The scratch that one segment of one row may need, as a share of what a block can have.
+constexpr int64_t kScratchShare = 2;
+
+static bool isRowWork(Operation *op) {
+  return isa<linalg::GenericOp, GatherOp, CommitOp, OutputOp>(op);
+}
+
+bool isWork(Operation *op) {
+  return isRowWork(op) || isa<ContractOp, AttentionOp, PartialAttentionOp, IndexScoresOp, TopKOp,
+                              ToTensorOp, FlushOp>(op);
+}
+
+/// The segments of an op that reads nothing from its own group.
+static int64_t ownSegments(Operation *op) {
+  if (!isa<CommitOp, OutputOp>(op))
+    return widthOf(op->getResult(0));
+  int64_t segments = 0;
+  for (Value rows : op->getOperands())
+    if (isActivation(rows.getType()))
+      segments = std::gcd(segments, rowBytes(rows) * 8 / std::max<int64_t>(bitsOf(elementOf(rows)), 8));
+  return segments;
+}
+
+/// Adds what `op` costs to the totals of `group`.
+static void account(Group &group, Operation *op) {
+  group.ops.push_back(op);
+  if (!isRowWork(op))
+    return;
+  group.work += workOf(op);
+  if (isa<linalg::GenericOp, GatherOp>(op) &&
+      (needsScratch(op->getResult(0)) || !op->hasOneUse()))
+    group.scratch += rowBytes(op->getResult(0));
+}
+
+Grouping::Grouping(func::FuncOp function, const Target &target, SegmentAnalysis &analysis)
+    : target(target), analysis(analysis), fewRows(maxRowsOf(function) != 0) {
+  for (Operation &op : function.getOps())
+    if (isWork(&op))
+      place(&op);
+}
+
+SmallVector<Grouping::Edge> Grouping::edgesOf(Operation *op) const {
+  SmallVector<Edge> edges;
+  std::function<void(OpOperand &, Value, bool)> follow = [&](OpOperand &operand, Value value,
+                                                             bool direct) {
+    Operation *source = value.getDefiningOp();
+    direct = direct && isActivation(value.getType());
+    if (Group *from = groupOf(source))
+      edges.push_back({&operand, from, direct});
+    else if (isView(source))
+      for (Value behind : inputsOf(source))
+        follow(operand, behind, direct);
+  };
+  for (OpOperand &operand : op->getOpOperands())
+    follow(operand, operand.get(), true);
+  return edges;
+}
+
+static bool canShareBlocks(ContractOp first, ContractOp second) {
+  auto a = first.getWeight().getDefiningOp<WeightOp>();
+  auto b = second.getWeight().getDefiningOp<WeightOp>();
+  return first.getInput() == second.getInput() && first.getRoutes() == second.getRoutes() &&
+         first.getType() == second.getType() && a.getType() == b.getType() &&
+         a.getFormatAttr() == b.getFormatAttr() && a.getStoredAttr() == b.getStoredAttr();
+}
+
+bool Grouping::fits(const Group &joined, ArrayRef<Group *> parts) const {
+  if (joined.scratch / joined.segments > target.scratchBytes / kScratchShare / (joined.kind == Group::Rows ? 1 : 4))
+    return false;
+  if (joined.kind == Group::Rows) {
+    bool coarser = llvm::any_of(parts, [&](Group *part) { return part->segments > joined.segments; });
+    return !(fewRows && target.gpu && coarser && joined.work / joined.segments > kQuickWork);
+  }
+  ArrayRef<ContractOp> members = joined.contractions;
+  if (members.size() > 2 || !canShareBlocks(members.front(), members.back()))
+    return false;
+  ContractOp first = members.front();
+  int64_t width = widthOf(first) / partsOf(first), piece = widthOf(first) / joined.segments;
+  int64_t widest = kWidestTile / std::ssize(members);
+  if (width % piece != 0 || (widest % piece != 0 && width > widest))
+    return false;
+  int64_t columns = (widest % piece == 0 ? piece : width) * std::ssize(members);
+  // A tile has at least 32 columns of each member, whatever its epilogue.
+  return !(fewRows && target.gpu && columns > 32 * std::ssize(members) &&
+           columns * first.getWeight().getType().getShape().back() > kQuickWeights);
+}
+
+bool Grouping::tryJoin(Operation *op, ArrayRef<Edge> edges) {
+  SetVector<Group *> parts;
+  for (const Edge &edge : edges) {
+    if (!edge.direct || edge.from->kind == Group::Closed ||
+        edge.from->kind != edges.front().from->kind ||
+        edge.from->reach != op->getAttr(kReachAttr))
+      return false;
+    parts.insert(edge.from);
+  }
+  Group joined = *parts.front();
+  for (Group *part : llvm::drop_begin(parts)) {
+    joined.segments = std::gcd(joined.segments, part->segments);
+    joined.work += part->work;
+    joined.scratch += part->scratch;
+    llvm::append_range(joined.ops, part->ops);
+    llvm::append_range(joined.contractions, part->contractions);
+  }
+
+  // Try each axis of the result as the one that the segments cut.
+  auto segmentsWith = [&](function_ref<int64_t(const Edge &)> runs) {
+    int64_t segments = joined.segments;
+    for (const Edge &edge : edges)
+      if (segments > 1)
+        segments = std::gcd(segments, analysis.segmentsOf(*edge.operand, runs(edge)));
+    return segments;
+  };
+  int64_t best = 0, bestRuns = 1;
+  if (isa<CommitOp, OutputOp>(op)) {
+    best = std::gcd(ownSegments(op),
+                    segmentsWith([](const Edge &edge) { return runsOf(edge.operand->get()); }));
+  } else {
+    ArrayRef<int64_t> shape = cast<ShapedType>(op->getResult(0).getType()).getShape();
+    for (int64_t axis = 1, runs = 1; best < joined.segments; runs *= shape[axis++]) {
+      if (int64_t found = segmentsWith([&](const Edge &) { return runs; }); found > best)
+        std::tie(best, bestRuns) = {found, runs};
+      if (axis + 1 >= std::ssize(shape))
+        break;
+    }
+  }
+  joined.segments = best;
+  account(joined, op);
+  if (!fits(joined, parts.getArrayRef()))
+    return false;
+
+  if (bestRuns > 1)
+    op->setAttr(kRunsAttr, mlir::Builder(op).getI64IntegerAttr(bestRuns));
+  for (Group *part : parts)
+    part->ops.clear();
+  for (Operation *member : joined.ops)
+    owners[member] = parts.front();
+  *parts.front() = std::move(joined);
+  return true;
+}
+
+void Grouping::place(Operation *op) {
+  SmallVector<Edge> edges = edgesOf(op);
+  int64_t latest = -1;
+  for (const Edge &edge : edges)
+    latest = std::max(latest, edge.from->level);
+  llvm::erase_if(edges, [&](const Edge &edge) { return edge.from->level < latest; });
+
+  // Scores never leave the group that makes them.
+  if (auto scores = op->getOperand(0).getDefiningOp<IndexScoresOp>())
+    return account(*(owners[op] = groupOf(scores)), op);
+  if (isRowWork(op) && !edges.empty() && tryJoin(op, edges))
+    return;
+
+  Group &group = groups.emplace_back(Group{.level = latest + 1, .reach = op->getAttr(kReachAttr)});
+  if (auto contraction = dyn_cast<ContractOp>(op))
+    group.contractions.push_back(contraction);
+  group.kind = isRowWork(op) ? Group::Rows : isa<ContractOp>(op) ? Group::Contraction : Group::Closed;
+  if (group.kind != Group::Closed)
+    group.segments = ownSegments(op);
+  account(group, op);
+  owners[op] = &group;
+}
+
+SmallVector<Group *> Grouping::inOrder() {
+  SetVector<Group *> order;
+  std::function<void(Group *)> visit;
+  std::function<void(Value, Operation *)> visitReaders = [&](Value view, Operation *flush) {
+    for (Operation *user : view.getUsers()) {
+      if (isView(user))
+        visitReaders(user->getResult(0), flush);
+      else if (user != flush)
+        visit(groupOf(user));
+    }
+  };
+  visit = [&](Group *group) {
+    if (order.contains(group))
+      return;
+    llvm::sort(group->ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    for (Operation *op : group->ops) {
+      for (const Edge &edge : edgesOf(op))
+        if (edge.from != group)
+          visit(edge.from);
+      if (auto flush = dyn_cast<FlushOp>(op))
+        visitReaders(flush.getView(), flush);
+    }
+    order.insert(group);
+  };
+  for (Group &group : groups)
+    if (!group.ops.empty())
+      visit(&group);
+  return order.takeVector();
+}
+
+} // namespace tenon::backend

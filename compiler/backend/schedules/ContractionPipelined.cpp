@@ -1,0 +1,153 @@
+// A contraction of many rows. The weights are the left operand of `wgmma`, so they are decoded in
+// registers, in any format; the rows are the right operand, so they can be gathered by their routes.
+#include "compiler/backend/schedules/Contraction.h"
+#include "compiler/backend/schedules/Hopper.h"
+
+namespace tenon::backend {
+namespace {
+
+constexpr int64_t kWarpColumns = PackedWeight::kRows, kGroupColumns = 4 * kWarpColumns;
+constexpr int64_t kMostStages = 6;
+
+int64_t consumerGroups(const Contraction &c) {
+  return c.count() * c.width <= kGroupColumns ? 1 : kWidestTile / kGroupColumns;
+}
+
+/// The tallest tile does the most for each byte, but a narrow weight needs shorter ones to fill the
+/// chip.
+int64_t tileRows(const Contraction &c) {
+  int64_t across = c.parts * ceilDiv(c.count() * c.width, kWidestTile);
+  if (c.weight.terms() > 1 || across < 2)
+    return 64;
+  return across < 4 ? 128 : 256;
+}
+
+class Pipelined {
+public:
+  explicit Pipelined(const Contraction &c)
+      : c(c), consumers(consumerGroups(c) * kWarpgroup),
+        tile(c, "wgmma", consumers + kWarpgroup, tileRows(c),
+             consumerGroups(c) * kGroupColumns / c.count()),
+        task(tile.task), inputBytes(Panels::bytes(tile.rows, Panels::kColumns)),
+        element(elementOf(ContractOp(c.members[0])).isBF16() ? task.ops.getBF16Type()
+                                                             : task.ops.getF32Type()),
+        // The padding spreads the rows of a fragment over the banks.
+        resultStride(bytesOf(element, c.count() * tile.columns) + 16) {}
+
+  void emit();
+
+private:
+  void produce(const Pipeline &pipeline);
+  void consume(const Pipeline &pipeline, Val results);
+  void unload(Val sums, Val results);
+
+  const Contraction &c;
+  int64_t consumers;
+  ContractionTile tile;
+  Task &task;
+  int64_t inputBytes;
+  Type element;
+  int64_t resultStride;
+};
+
+void Pipelined::produce(const Pipeline &pipeline) {
+  constexpr int64_t kRowsAtOnce = kWarpgroup / Panels::kChunks;
+  Val thread = task.team.id % kWarpgroup, chunk = thread % Panels::kChunks;
+  Val firstRow = thread / Panels::kChunks;
+  SmallVector<Val> inputs;
+  for (int64_t row = 0; row < tile.rows; row += kRowsAtOnce)
+    inputs.push_back(tile.inputAt(tile.inputRow(min(firstRow + row, tile.count - 1))).at(chunk, 16));
+  // The copies of the weights are spread over the warps.
+  Val mine = thread / kWarp + thread % kWarp * 4;
+  Val copies = mine < tile.weightTiles(), present = tile.hasWeights(mine);
+  Val weights = tile.weightsOf(min(mine, tile.weightTiles() - 1));
+
+  task.loop(0, c.weight.records, 1, [&](Val record) {
+    pipeline.awaitEmpty(record);
+    Val stage = pipeline.stage(record), full = pipeline.fullBarrier(record);
+    task.when(copies, [&] {
+      task.when(
+          present,
+          [&] {
+            task.make<tile::BulkCopyOp>(stage.at(inputBytes).at(mine, c.weight.recordBytes),
+                                        weights.at(record, c.weight.recordBytes), full,
+                                        static_cast<uint64_t>(c.weight.recordBytes), false);
+          },
+          [&] { task.make<tile::MbarrierArriveOp>(full); });
+    });
+    Val to = Panels{stage, tile.rows}.chunkAt(firstRow, chunk);
+    for (auto [i, input] : llvm::enumerate(inputs)) {
+      auto row = static_cast<int64_t>(i) * kRowsAtOnce;
+      task.make<tile::CopyOp>(to.at(row * Panels::kRowBytes), input.at(record, Panels::kRowBytes),
+                              firstRow + row < tile.count);
+    }
+    task.make<tile::CopyArriveOp>(full);
+  });
+  task.make<tile::CopyWaitOp>();
+}
+
+void Pipelined::consume(const Pipeline &pipeline, Val results) {
+  Val warp = task.team.id / kWarp;
+  Var sums(task.f32(0, tile.rows / 2));
+  task.loop(0, c.weight.records, 1, [&](Val record) {
+    pipeline.awaitFull(record);
+    Panels input{pipeline.stage(record), tile.rows};
+    auto terms = c.weight.fragments(input.start.at(inputBytes).at(warp, c.weight.recordBytes),
+                                    {task.team.id % kWarp, kWarp});
+    // While this warpgroup waits and decodes, the other has the tensor cores.
+    task.make<tile::WgmmaBeginOp>(sums);
+    for (const auto &operands : terms)
+      for (int64_t step = 0; step < 4; ++step)
+        task.make<tile::WgmmaOp>(sums, operands[step], input.descriptor(0, 16 * step),
+                                 task.truth(true), false);
+    task.make<tile::WgmmaFinishOp>(sums);
+    pipeline.release(record);
+  });
+  // The results take the place of the stages.
+  syncConsumers(task, consumers);
+  unload(sums.get(), results.at(warp, bytesOf(element, kWarpColumns)));
+}
+
+/// A thread has columns g and g + 8 of the rows 2t and 2t + 1 of every eight.
+void Pipelined::unload(Val sums, Val results) {
+  Val lane = task.team.id % kWarp;
+  if (element.isBF16()) {
+    Val mine = results.at(lane / 16 * 8 + lane % 8, resultStride).at(lane / 8 % 2, 16);
+    for (int64_t row = 0; row < tile.rows; row += 16)
+      task.make<tile::StoreMatrixOp>(mine.at(row * resultStride), packPairs(sums.slice(row / 2, 8)));
+    return;
+  }
+  Val mine = results.at(lane % 4 * 2, resultStride).at(lane / 4, 4);
+  for (int64_t i = 0; i < sums.lanes(); ++i)
+    store(sums[i], mine.at((i / 4 * 8 + i % 2) * resultStride + i / 2 % 2 * 4 * 8), element);
+}
+
+void Pipelined::emit() {
+  int64_t stageBytes =
+      roundUp(inputBytes + tile.weightTiles() * c.weight.recordBytes, Panels::kAlignment);
+  int64_t resultBytes = tile.rows * resultStride;
+  int64_t stages = std::clamp<int64_t>((task.target.scratchBytes - 1024) / stageBytes, 2, kMostStages);
+  Val results = task.allocate(0);
+  Pipeline pipeline(task, stages, std::max(stageBytes, ceilDiv(resultBytes, stages)),
+                    kWarpgroup + tile.weightTiles(), consumers / kWarp);
+  task.team.sync();
+  tile.awaitInputs();
+
+  task.when(tile.count > 0, [&] {
+    task.when(
+        task.team.id < consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
+    task.team.sync();
+    task.scratchTop = resultBytes;
+    tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
+      Val sums = gather(results.at(i, resultStride), element, columns, 128 / bitsOf(element) * 2);
+      Type wanted = elementOf(ContractOp(c.members[0]));
+      return wanted == element ? sums : roundTo(sums, wanted);
+    });
+  });
+}
+
+} // namespace
+
+void schedulePipelined(const Contraction &contraction) { Pipelined(contraction).emit(); }
+
+} // namespace tenon::backend

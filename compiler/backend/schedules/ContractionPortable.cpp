@@ -1,0 +1,121 @@
+// A contraction by fused multiply-adds. Each sum runs through its products in order, so its bits
+// depend on no tile size.
+#include "compiler/backend/schedules/Contraction.h"
+
+#include <numeric>
+
+namespace tenon::backend {
+namespace {
+
+constexpr int64_t kLanes = PackedWeight::kRows;
+
+/// A thread keeps the sums of `rows` rows by `panels` vectors in registers.
+struct Shape {
+  int64_t rows, panels, tileRows, tileColumns;
+};
+
+Shape chooseShape(const Contraction &c) {
+  const Target &target = c.tiling.target;
+  Shape shape{.tileColumns = roundUp(kWidestTile / c.count() / (c.tiling.fewRows() ? 2 : 1), c.unit)};
+  shape.tileColumns = std::min(shape.tileColumns, roundUp(c.width, c.unit));
+  if (c.tiling.fewRows()) {
+    shape.rows = 1;
+    shape.tileRows = c.routes ? 1 : c.tiling.maxRows;
+  } else {
+    // The tile's input stays in the second-level cache.
+    constexpr int64_t kInputBytes = 512L * 1024;
+    shape.rows = target.gpu ? 2 : 6;
+    shape.tileRows = shape.rows * std::clamp<int64_t>(kInputBytes / (4 * c.depth * shape.rows), 2, 16);
+  }
+  int64_t room = target.registerFloats * 3 / 4 / (kLanes * shape.rows);
+  shape.panels = std::gcd(c.count() * shape.tileColumns / kLanes,
+                          int64_t(llvm::bit_floor(std::clamp<uint64_t>(room, 1, target.gpu ? 1 : 4))));
+  return shape;
+}
+
+/// Runs through the depth for one thread's rows and panels.
+SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inputs, Type element,
+                            ArrayRef<Val> panels) {
+  const PackedWeight &weight = c.weight;
+  // Planes of scales are read once for each run of columns that they cover.
+  int64_t run = std::gcd(c.depth, PackedWeight::kColumns);
+  for (PlaneAttr plane : weight.storage.planes)
+    if (plane.getColumns() > 1)
+      run = std::gcd(run, plane.getColumns());
+  int64_t runsPerRecord = PackedWeight::kColumns / run;
+
+  SmallVector<Var> sums;
+  for (size_t i = 0; i < inputs.size() * panels.size(); ++i)
+    sums.emplace_back(task.f32(0, kLanes));
+  task.loop(0, c.depth / run, 1, [&](Val number) {
+    Index start = Index(number % runsPerRecord, runsPerRecord) * run;
+    auto bitsAt = [&](Val panel, size_t plane, const Index &column) {
+      return weight.columnBits(plane, panel.at(number / runsPerRecord, weight.recordBytes), column);
+    };
+    SmallVector<SmallVector<Val>> bits(panels.size());
+    for (auto [panel, list] : llvm::zip(panels, bits))
+      for (size_t plane = 0; plane < weight.storage.planes.size(); ++plane)
+        list.push_back(bitsAt(panel, plane, start));
+    task.loop(0, run, 1, [&](Val step) {
+      SmallVector<Val> values;
+      for (auto [panel, list] : llvm::zip(panels, bits)) {
+        for (auto [plane, layout] : llvm::enumerate(weight.storage.planes))
+          if (layout.getColumns() == 1)
+            list[plane] = bitsAt(panel, plane, start + Index(step, run));
+        values.push_back(weight.storage.decode(list));
+      }
+      Var *sum = sums.begin();
+      for (Val input : inputs) {
+        Val x = gather(input, element, {Index(number, c.depth / run) * run + Index(step, run)}, c.depth);
+        for (Val value : values) {
+          sum->set(fma(value, x, sum->get()));
+          ++sum;
+        }
+      }
+    });
+  });
+  return sums;
+}
+
+} // namespace
+
+void schedulePortable(const Contraction &c) {
+  Shape shape = chooseShape(c);
+  ContractionTile tile(c, "contract", c.tiling.target.threads, shape.tileRows, shape.tileColumns);
+  Task &task = tile.task;
+  const Team &team = task.team;
+  tile.awaitInputs();
+  Type f32 = task.ops.getF32Type(), element = elementOf(c.input);
+  int64_t columns = c.count() * tile.columns, groups = tile.weightTiles() / shape.panels;
+  Val results = task.allocate(4 * tile.rows * columns);
+
+  // A CPU broadcasts a float32 as part of the load, so it pays to widen the input first.
+  bool staged = !task.target.gpu || c.hasPrologue();
+  Val stage = staged ? task.allocate(4 * tile.rows * c.depth) : Val();
+  if (staged)
+    tile.runPrologue(stage, f32, 4 * c.depth);
+
+  Val bands = ceilDiv(tile.count, shape.rows);
+  team.each(bands * groups, [&](Val item) {
+    Val firstRow = item % bands * shape.rows, firstPanel = item / bands * shape.panels;
+    SmallVector<Val> inputs, panels;
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      Val i = min(firstRow + row, tile.count - 1);
+      inputs.push_back(staged ? stage.at(i, 4 * c.depth) : tile.inputAt(tile.inputRow(i)));
+    }
+    for (int64_t panel = 0; panel < shape.panels; ++panel)
+      panels.push_back(tile.weightsOf(firstPanel + panel));
+    SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels);
+    Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      store(sums[i].get(), corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)), f32);
+  });
+  team.sync();
+
+  tile.runEpilogue([&](Val i, ArrayRef<Index> wanted) {
+    return roundTo(gather(results.at(i, 4 * columns), f32, wanted, columns),
+                   elementOf(ContractOp(c.members[0])));
+  });
+}
+
+} // namespace tenon::backend

@@ -1,0 +1,45 @@
+#include "compiler/backend/schedules/Hopper.h"
+
+namespace tenon::backend {
+
+Val Panels::descriptor(int64_t row, int64_t column) const {
+  Builder &b = start.owner();
+  int64_t offset = column / kColumns * panelBytes() + row * kRowBytes + 2 * (column % kColumns);
+  // The address is the descriptor's lowest field, in units of 16 bytes.
+  return b.make<tile::DescriptorOp>(start, static_cast<uint64_t>(panelBytes())) + offset / 16;
+}
+
+Pipeline::Pipeline(Task &task, int64_t stages, int64_t stageBytes, int64_t producers,
+                   int64_t consumerWarps)
+    : task(task), stages(stages), stageBytes(roundUp(stageBytes, Panels::kAlignment)),
+      memory(task.allocate(stages * this->stageBytes, Panels::kAlignment)),
+      barriers(task.allocate(16 * stages)) {
+  task.when(task.team.id < stages, [&] {
+    Val pair = barriers.at(task.team.id, 16);
+    task.make<tile::MbarrierInitOp>(pair, static_cast<uint64_t>(producers));
+    task.make<tile::MbarrierInitOp>(pair.at(8), static_cast<uint64_t>(consumerWarps));
+    task.make<tile::ProxyFenceOp>();
+  });
+}
+
+void Pipeline::awaitEmpty(Val use) const {
+  // A new barrier counts as having just finished the odd phase.
+  task.make<tile::MbarrierWaitOp>(fullBarrier(use).at(8), (use / stages + 1) % 2);
+}
+
+void Pipeline::awaitFull(Val use) const {
+  task.make<tile::MbarrierWaitOp>(fullBarrier(use), use / stages % 2);
+  task.make<tile::ProxyFenceOp>();
+}
+
+void Pipeline::release(Val use) const {
+  task.make<tile::SyncWarpOp>();
+  task.when(task.team.id % kWarp == 0,
+            [&] { task.make<tile::MbarrierArriveOp>(fullBarrier(use).at(8)); });
+}
+
+void syncConsumers(Task &task, int64_t threads) {
+  task.make<tile::BarrierOp>(uint64_t{1}, static_cast<uint64_t>(threads));
+}
+
+} // namespace tenon::backend

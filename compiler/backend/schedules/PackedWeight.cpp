@@ -1,0 +1,140 @@
+#include "compiler/backend/schedules/PackedWeight.h"
+
+#include <numeric>
+
+namespace tenon::backend {
+namespace {
+
+/// A thread has 32 values of a record, and loads them 16 bytes at a time.
+constexpr int64_t kPerThread = 32, kChunkBytes = 16;
+
+/// Where a thread's value `i` lies in the tile. This is the layout of four `mma` operands in a row.
+template <typename T>
+std::pair<T, T> fragmentValue(T lane, T i) {
+  return {lane / 4 + i / 2 % 2 * 8, i / 8 * 16 + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2};
+}
+
+/// Which of a thread's values its field `field` holds. The two values of a pair lie half a word
+/// apart, so that one mask picks both.
+template <typename T>
+T valueInField(T field, int64_t bits) {
+  int64_t pairs = 16 / bits;
+  if (pairs <= 1)
+    return field;
+  return field / (2 * pairs) * (2 * pairs) + field % pairs * 2 + field / pairs % 2;
+}
+
+} // namespace
+
+PackedWeight::PackedWeight(WeightOp weight, WeightOrder order, int64_t groups,
+                           const SymbolTable &symbols)
+    : storage(weight, symbols), order(order), groups(groups),
+      rows(weight.getType().getShape().take_back(2).front() / groups),
+      columns(weight.getType().getShape().back()), tiles(ceilDiv(rows, kRows)),
+      records(ceilDiv(columns, kColumns)) {
+  for (PlaneAttr plane : storage.planes) {
+    int64_t covered = std::gcd(plane.getRows(), groups > 1 ? std::gcd(rows, kRows) : kRows);
+    parts.push_back({plane.getElementType(), covered, std::gcd(plane.getColumns(), kColumns),
+                     recordBytes});
+    recordBytes += roundUp(bytesOf(plane.getElementType(), parts.back().count()), kChunkBytes);
+  }
+}
+
+Index PackedWeight::placeOf(const Part &part, const Index &row, const Index &column) const {
+  if (order == WeightOrder::Panels)
+    return column / part.columns * (kRows / part.rows) + row / part.rows;
+  // A thread has rows r and r + 8, so those are neighbours.
+  Index line = part.rows == 1 ? row % 8 * 2 + row / 8 : row / part.rows;
+  return line * (kColumns / part.columns) + column / part.columns;
+}
+
+std::pair<Val, Val> PackedWeight::valueAt(const Part &part, Val places) const {
+  if (order == WeightOrder::Panels)
+    return {places % (kRows / part.rows) * part.rows, places / (kRows / part.rows) * part.columns};
+  if (!part.isFull()) {
+    Val line = places / (kColumns / part.columns);
+    return {part.rows == 1 ? line / 2 + line % 2 * 8 : line * part.rows,
+            places % (kColumns / part.columns) * part.columns};
+  }
+  int64_t bits = bitsOf(part.element), perChunk = 8 * kChunkBytes / bits;
+  Val field = places / (kWarp * perChunk) * perChunk + places % perChunk;
+  return fragmentValue(places / perChunk % kWarp, valueInField(field, bits));
+}
+
+Val PackedWeight::columnBits(size_t plane, Val record, const Index &column) const {
+  const Part &part = parts[plane];
+  Columns places;
+  for (int64_t row = 0; row < kRows; ++row)
+    places.push_back(placeOf(part, row, column));
+  return gatherBits(record.at(part.offset), part.element, places, part.count());
+}
+
+Val PackedWeight::fragmentBits(const Part &part, Val record, const Index &lane) const {
+  int64_t bits = bitsOf(part.element), perChunk = 8 * kChunkBytes / bits;
+  Columns places(kPerThread);
+  for (int64_t i = 0; i < kPerThread; ++i) {
+    if (part.isFull()) {
+      places[valueInField(i, bits)] = (lane + i / perChunk * kWarp) * perChunk + i % perChunk;
+    } else {
+      auto [row, column] = fragmentValue(lane, Index(i));
+      places[i] = placeOf(part, row, column);
+    }
+  }
+  return gatherBits(record.at(part.offset), part.element, places, part.count());
+}
+
+SmallVector<PackedWeight::Operands, 1> PackedWeight::fragments(Val record, const Index &lane) const {
+  auto operands = [](Val pairs) {
+    return Operands{pairs.slice(0, 4), pairs.slice(4, 4), pairs.slice(8, 4), pairs.slice(12, 4)};
+  };
+  if (storage.isPlainBf16() || storage.hasFastPairs()) {
+    SmallVector<Val> chunks;
+    Val mine = record.at(lane.emit(record.owner()), kChunkBytes);
+    for (int64_t i = 0; i < bytesOf(parts[0].element, kPerThread) / kChunkBytes; ++i)
+      chunks.push_back(loadWords(mine.at(i * kWarp * kChunkBytes), 4));
+    if (storage.isPlainBf16())
+      return {operands(join(chunks))};
+    auto evens = llvm::map_to_vector(llvm::seq(kPerThread / 2), [](int64_t i) { return 2 * i; });
+    return {operands(
+        storage.decodePairs(join(chunks), fragmentBits(parts[1], record, lane).pick(evens)))};
+  }
+  Val rest = storage.decode(llvm::map_to_vector(
+      parts, [&](const Part &part) { return fragmentBits(part, record, lane); }));
+  SmallVector<Operands, 1> lists;
+  for (int64_t term = 0; term < terms(); ++term) {
+    Val pairs = packPairs(rest);
+    lists.push_back(operands(pairs));
+    rest = rest - unpackPairs(pairs);
+  }
+  return lists;
+}
+
+std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
+  Task &task = tiling.add("pack");
+  auto sources = llvm::map_to_vector(
+      parts, [&](const Part &) { return task.buffer(tiling.temporary(0, false)); });
+  Val tile = task.buffer(tiling.temporary(0, false)).at(task.block(), tileBytes());
+  for (auto [plane, part] : llvm::enumerate(parts)) {
+    PlaneAttr layout = storage.planes[plane];
+    int64_t bits = bitsOf(part.element), perByte = std::max<int64_t>(8 / bits, 1);
+    int64_t lanes = std::max<int64_t>(32 / bits, 1), words = ceilDiv(part.count(), lanes);
+    Type field = task.ops.getIntegerType(bits * perByte);
+    task.team.each(records * words, [&](Val item) {
+      auto [row, column] = valueAt(part, item % words * lanes + task.iota(lanes));
+      // Padding repeats the edge, so that it is finite if the weights are.
+      row = task.block() / tiles * rows + min(task.block() % tiles * kRows + row, rows - 1);
+      column = min(item / words * kColumns + column, columns - 1) / layout.getColumns();
+      SmallVector<Val> fields;
+      for (int64_t i = 0; i < lanes; ++i) {
+        Val line = sources[plane].at(row[i] / layout.getRows(), storage.rowBytes(plane, columns));
+        fields.push_back(load(line.at(column[i] / perByte, bytesOf(field, 1)), field) >>
+                         (column[i] % perByte * bits));
+      }
+      Val to = tile.at(item / words, recordBytes).at(item % words, lanes * bits / 8);
+      store(join(fields), to.at(part.offset), task.ops.getIntegerType(bits));
+    });
+  }
+  return {&task, groups * tiles};
+}
+
+} // namespace tenon::backend

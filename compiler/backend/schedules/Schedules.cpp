@@ -1,0 +1,109 @@
+// Picks the schedules of a fused op, and has those that need no file of their own.
+#include "compiler/backend/schedules/Schedules.h"
+
+#include "compiler/backend/tiling/RowProgram.h"
+#include "compiler/backend/tiling/View.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+#include <numeric>
+
+namespace tenon::backend {
+
+void schedule(Tiling &tiling, FusedOp fused) {
+  Block &body = fused.getBody().front();
+  if (!fused.getOps<ContractOp>().empty())
+    scheduleContraction(tiling, fused);
+  else if (llvm::any_of(body, llvm::IsaPred<linalg::GenericOp, GatherOp, CommitOp, OutputOp>))
+    scheduleRows(tiling, fused);
+  for (Operation &op : body)
+    llvm::TypeSwitch<Operation *>(&op)
+        .Case<AttentionOp, PartialAttentionOp>([&](auto) { scheduleAttention(tiling, &op); })
+        .Case([&](IndexScoresOp scores) { scheduleScores(tiling, scores); })
+        .Case([&](TopKOp topK) { scheduleTopK(tiling, topK); })
+        .Case([&](ToTensorOp show) { scheduleToTensor(tiling, show); })
+        .Case([&](FlushOp flush) { scheduleFlush(tiling, flush); })
+        .Case([&](OutputOp output) {
+          if (output.getSampled())
+            scheduleSampling(tiling, output);
+        });
+}
+
+void scheduleRows(Tiling &tiling, FusedOp fused) {
+  Task &task = tiling.add("rows");
+  RowProgram program(task, fused);
+  program.demandEffects();
+
+  // A step of few rows is bound by latency, so on a GPU its blocks get little to do.
+  bool urgent = tiling.fewRows() && task.target.gpu;
+  int64_t work = program.widestPhase(), goal = urgent ? 1024 : 8192;
+  int64_t scratch = task.target.scratchBytes / 6, finest = fused.getSegmentsAttr().getInt();
+  int64_t segments = 1;
+  for (int64_t count = 2; count <= finest && (work / segments >= 2 * goal ||
+                                              program.slotBytes(segments) > scratch); ++count)
+    if (finest % count == 0 && work / count >= goal / 8)
+      segments = count;
+  int64_t rows = std::min({goal * segments / work, scratch / (program.slotBytes(segments) + 1),
+                           urgent ? int64_t{1} : int64_t{64}});
+  rows = std::max<int64_t>(rows, 1);
+
+  task.residentBlocks = 3;
+  task.setGrid(segments, rows);
+  task.awaitInputs();
+  Val first = task.rowBegin() + task.block() / segments * rows;
+  Index segment(task.block() % segments, segments);
+  Operand count = rows == 1 ? Operand(1) : Operand(min(task.rowEnd() - first, rows));
+  program.run(segments, rows, count, [&](Slot &slot) {
+    slot.row = first + slot.number;
+    slot.segment = segment;
+  });
+}
+
+void scheduleFlush(Tiling &tiling, FlushOp flush) {
+  constexpr int64_t kRows = 16;
+  Task &task = tiling.add("flush");
+  task.setGrid(1, kRows);
+  task.awaitInputs();
+  View ring(task, flush.getView());
+  int64_t capacity = ring.cache.getCapacityAttr().getInt();
+  Val first = task.rowBegin() + task.block() * kRows;
+  for (int64_t plane = 0; plane < std::ssize(ring.storage.planes); ++plane) {
+    int64_t bytes = ring.storage.rowBytes(plane, ring.width), unit = std::gcd(bytes, 16);
+    Type field = task.ops.getIntegerType(8 * std::min<int64_t>(unit, 4));
+    task.team.each(min(task.rowEnd() - first, kRows) * (bytes / unit), [&](Val item) {
+      Val row = first + item / (bytes / unit), position = task.fact(row, &abi::Row::position);
+      auto in = [&](BufferUse use, Val place) {
+        return task.buffer(use).at(place, bytes).at(item % (bytes / unit), unit);
+      };
+      // An older row would share its slot with a newer one.
+      task.when(position >= task.fact(row, &abi::Row::end) - capacity, [&] {
+        store(load(in({BufferUse::Staged, flush.getView(), plane}, row), field, ceilDiv(unit, 4)),
+              in(writing({BufferUse::Cache, flush.getView(), plane}), ring.ringPlace(row, position)),
+              field);
+      });
+    });
+  }
+}
+
+Task &scheduleFill(Tiling &tiling) {
+  constexpr int64_t kChunk = 16;
+  Task &task = tiling.add("fill");
+  Val table = task.buffer(tiling.temporary(0, false));
+  Val tensor = task.buffer(tiling.temporary(0, false));
+  Val key = task.rowBegin(), first = task.block() * abi::kFillChunksPerBlock;
+  for (int64_t unit : {1, 2, 4}) {
+    int64_t lanes = kChunk / unit;
+    task.when(task.rowEnd() == unit, [&] {
+      task.team.each(min(task.span() - first, abi::kFillChunksPerBlock), [&](Val item) {
+        Val picks = abi::fillHash(key, (first + item) * lanes + task.iota(lanes)) % abi::kFillTableSize;
+        SmallVector<Val> units;
+        for (int64_t lane = 0; lane < lanes; ++lane)
+          units.push_back(loadWords(table.at(picks[lane], sizeof(uint32_t))));
+        store(join(units), tensor.at(first + item, kChunk), task.ops.getIntegerType(8 * unit));
+      });
+    });
+  }
+  return task;
+}
+
+} // namespace tenon::backend

@@ -1,0 +1,120 @@
+#include "compiler/backend/tiling/Storage.h"
+
+namespace tenon::backend {
+
+Storage::Storage(FlatSymbolRefAttr name, Type stored, Type element, const SymbolTable &symbols)
+    : element(element), format(name ? symbols.lookup<FormatOp>(name.getAttr()) : nullptr) {
+  if (format)
+    llvm::append_range(planes, format.getPlanes().getAsRange<PlaneAttr>());
+  else
+    planes.push_back(PlaneAttr::get(element.getContext(), stored, 1, 1));
+}
+
+Storage::Storage(WeightOp weight, const SymbolTable &symbols)
+    : Storage(weight.getFormatAttr(), weight.getStored().value_or(elementOf(weight)),
+              elementOf(weight), symbols) {}
+
+Storage::Storage(CacheOp cache, const SymbolTable &symbols)
+    : Storage(cache.getFormatAttr(), cast<ShapedType>(cache.getRow()).getElementType(),
+              cast<ShapedType>(cache.getRow()).getElementType(), symbols) {}
+
+bool Storage::isScaledFloat() const {
+  if (planes.size() != 2 || planes[0].getRows() * planes[0].getColumns() != 1 ||
+      !isa<Float8E4M3FNType, Float4E2M1FNType>(planes[0].getElementType()) ||
+      !isa<Float8E8M0FNUType, Float8E4M3FNType>(planes[1].getElementType()))
+    return false;
+  Block &body = FormatOp(format).getDecode().front();
+  auto product = body.getTerminator()->getOperand(0).getDefiningOp<arith::MulFOp>();
+  auto widened = [&](Value factor) {
+    auto extend = factor.getDefiningOp<arith::ExtFOp>();
+    return extend && isa<BlockArgument>(extend.getIn()) ? extend.getIn() : Value();
+  };
+  return product && widened(product.getLhs()) && widened(product.getRhs()) &&
+         widened(product.getLhs()) != widened(product.getRhs());
+}
+
+Val Storage::decode(ArrayRef<Val> bits) const {
+  SmallVector<Val> values;
+  for (auto [plane, pattern] : llvm::zip_equal(planes, bits))
+    values.push_back(widen(pattern, plane.getElementType()));
+  if (!format)
+    return planes[0].getElementType() == element ? values[0] : roundTo(values[0], element);
+  Val value = evaluateBlock(values[0].owner(), FormatOp(format).getDecode().front(), values,
+                            values[0].lanes());
+  return isScaledFloat() && element.isBF16() ? value : roundTo(value, element);
+}
+
+bool Storage::hasFastPairs() const {
+  return isScaledFloat() && planes[1].getColumns() % (32 / bitsOf(planes[0].getElementType())) == 0;
+}
+
+Val Storage::decodePairs(Val codes, Val scales) const {
+  // Moving a code's sign and magnitude into place gives its value over 2^(127 - bias).
+  bool isFp4 = bitsOf(planes[0].getElementType()) == 4;
+  SmallVector<Val> pairs;
+  for (int64_t i = 0; i < codes.lanes(); ++i) {
+    Val word = codes[i];
+    if (isFp4) {
+      // One multiplication makes both shifted copies of a field.
+      for (Val fields : {word, word >> 8})
+        llvm::append_values(pairs, ((fields & 0x000F000F) * 0x1040) & 0x81C081C0,
+                            ((fields & 0x00F000F0) * 0x0104) & 0x81C081C0);
+    } else {
+      llvm::append_values(pairs, ((word << 8) & 0x80008000) | ((word << 4) & 0x07F007F0),
+                          (word & 0x80008000) | ((word >> 4) & 0x07F007F0));
+    }
+  }
+  Val unbiased = multiplyPairs(join(pairs), codes.owner().i32(isFp4 ? 0x7E807E80 : 0x7B807B80));
+  Val scale = widen(scales, planes[1].getElementType()).asBits();
+  return multiplyPairs(unbiased, scale | (scale >> 16));
+}
+
+int64_t Storage::rowBytes(size_t plane, int64_t columns) const {
+  return bytesOf(planes[plane].getElementType(), ceilDiv(columns, planes[plane].getColumns()));
+}
+
+Val Storage::gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns) const {
+  PlaneAttr layout = planes[plane];
+  int64_t stride = ceilDiv(width, layout.getColumns());
+  Columns places = mapColumns(columns, [&](const Index &column) {
+    if (layout.getRows() * layout.getColumns() == 1)
+      return column;
+    return column / width / layout.getRows() * stride + column % width / layout.getColumns();
+  });
+  return gatherBits(base, layout.getElementType(), places, stride);
+}
+
+static Val readWeight(Task &task, WeightOp weight, ArrayRef<Index> columns, Val row) {
+  Storage storage(weight, task.tiling.symbols);
+  ShapedType type = weight.getType();
+  int64_t width = row ? widthOf(weight) : type.getRank() ? type.getShape().back() : 1;
+  SmallVector<Val> bits;
+  for (auto [number, plane] : llvm::enumerate(storage.planes)) {
+    Val base = task.buffer({BufferUse::Plane, weight.getResult(), static_cast<int64_t>(number)});
+    int64_t bytes = storage.rowBytes(number, width);
+    if (row)
+      base = base.at(row / plane.getRows(), bytes);
+    else
+      task.warm(base, bytes * ceilDiv(type.getNumElements() / width, plane.getRows()));
+    bits.push_back(storage.gatherPlane(number, base, width, columns));
+  }
+  return storage.decode(bits);
+}
+
+static Val readConstant(Task &task, arith::ConstantOp constant, ArrayRef<Index> columns, Val row) {
+  Type element = elementOf(constant);
+  Val base = task.buffer({BufferUse::Tensor, constant.getResult()});
+  if (row)
+    return gather(base.at(row, rowBytes(constant)), element, columns, widthOf(constant));
+  int64_t count = cast<ShapedType>(constant.getType()).getNumElements();
+  task.warm(base, bytesOf(element, count));
+  return gather(base, element, columns, count);
+}
+
+Val readTable(Task &task, Value table, ArrayRef<Index> columns, Val row) {
+  if (auto weight = table.getDefiningOp<WeightOp>())
+    return readWeight(task, weight, columns, row);
+  return readConstant(task, table.getDefiningOp<arith::ConstantOp>(), columns, row);
+}
+
+} // namespace tenon::backend

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "compiler/backend/tiling/Task.h"
+
+namespace tenon::backend {
+
+/// How the values of a weight or a cache are stored. Without a format there is one plane.
+class Storage {
+public:
+  Storage(WeightOp weight, const SymbolTable &symbols);
+  Storage(CacheOp cache, const SymbolTable &symbols);
+
+  /// The values, given the bit patterns that each plane has for them.
+  Val decode(ArrayRef<Val> bits) const;
+
+  /// Whether `decodePairs` applies.
+  bool hasFastPairs() const;
+  /// Decodes straight to words of two bfloat16. Each word of `codes` gives several, of its
+  /// fields `i` and `i + fields / 2`. `scales` has the bit pattern of the scale for each.
+  Val decodePairs(Val codes, Val scales) const;
+
+  /// Whether the values lie in memory just as the tensor cores take them.
+  bool isPlainBf16() const { return !format && planes[0].getElementType().isBF16(); }
+
+  /// The bytes that a plane takes for one row of `columns` values.
+  int64_t rowBytes(size_t plane, int64_t columns) const;
+
+  /// The bit patterns that a plane has for some values. The matrix at `base` is `width` wide.
+  Val gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns) const;
+
+  SmallVector<PlaneAttr> planes;
+  /// What the values are rounded to.
+  Type element;
+  FormatOp format;
+
+private:
+  Storage(FlatSymbolRefAttr name, Type stored, Type element, const SymbolTable &symbols);
+  /// Whether a value is a small float times a small float, which bfloat16 holds exactly.
+  bool isScaledFloat() const;
+};
+
+/// Lanes of a weight or a constant, by their place in it or in its row `row`.
+Val readTable(Task &task, Value table, ArrayRef<Index> columns, Val row = {});
+
+} // namespace tenon::backend

@@ -1,0 +1,111 @@
+#include "compiler/backend/tiling/Task.h"
+
+#include "runtime/Error.h"
+
+#include <mlir/IR/Dominance.h>
+#include <mlir/IR/Iterators.h>
+#include <mlir/IR/PatternMatch.h>
+#include <mlir/Transforms/CSE.h>
+
+namespace tenon::backend {
+
+static func::FuncOp makeFunction(SymbolTable &symbols, const Twine &name) {
+  mlir::Builder b(symbols.getOp()->getContext());
+  SmallVector<Type> parameters(tile::kScratch, b.getI32Type());
+  parameters.push_back(tile::PtrType::get(b.getContext()));
+  // A name that depends on nothing else in the module lets the kernel cache serve other models.
+  std::string unique = name.str();
+  for (int number = 2; symbols.lookup(unique); ++number)
+    unique = (name + "_" + Twine(number)).str();
+  auto function = func::FuncOp::create(b.getUnknownLoc(), unique, b.getFunctionType(parameters, {}));
+  function.addEntryBlock();
+  symbols.insert(function);
+  return function;
+}
+
+Task::Task(Tiling &tiling, const Twine &name, int64_t threads)
+    : Task(tiling, makeFunction(tiling.symbols, name), threads) {}
+
+Task::Task(Tiling &tiling, func::FuncOp function, int64_t threads)
+    : Builder(tiling.target, &function.front(), function.getLoc()), tiling(tiling),
+      function(function), team(*this, tiling.target.gpu ? threads : 1) {
+  if (target.gpu)
+    make<tile::StartNextOp>();
+}
+
+void Task::finish() {
+  if (scratchBytes > target.scratchBytes)
+    fail("the kernel '{}' needs {} bytes of scratch, and a block of {} has {}",
+         function.getName().str(), scratchBytes, target.name, target.scratchBytes);
+  make<func::ReturnOp>();
+  function.setType(ops.getFunctionType(entry->getArgumentTypes(), {}));
+  function->setAttr(tile::kThreadsAttr, ops.getI64IntegerAttr(team.size));
+  function->setAttr(tile::kScratchAttr, ops.getI64IntegerAttr(scratchBytes));
+  function->setAttr(tile::kResidentAttr, ops.getI64IntegerAttr(residentBlocks));
+
+  IRRewriter rewriter(ops.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (!isa<func::FuncOp>(op) && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+Val Task::buffer(BufferUse use) {
+  auto *known = llvm::find_if(buffers, [&](const BufferUse &other) {
+    return other.kind == use.kind && other.subject == use.subject && other.number == use.number;
+  });
+  unsigned number = tile::kFirstBuffer + (known - buffers.begin());
+  if (known == buffers.end()) {
+    buffers.push_back(use);
+    entry->addArgument(tile::PtrType::get(ops.getContext()), loc);
+  } else {
+    known->written |= use.written;
+  }
+  return argument(number);
+}
+
+Val Task::rowOf(Value tensor, Val row, bool written) {
+  return buffer({BufferUse::Tensor, storedAs(tensor), 0, written}).at(row, rowBytes(tensor));
+}
+
+Val Task::fact(Val row, int32_t abi::Row::*field) {
+  abi::Row probe{};
+  int64_t offset = reinterpret_cast<char *>(&(probe.*field)) - reinterpret_cast<char *>(&probe);
+  return loadWords(buffer({BufferUse::Rows}).at(row, sizeof(abi::Row)).at(offset));
+}
+
+Val Task::allocate(int64_t bytes, int64_t alignment) {
+  constexpr int64_t kCacheLine = 64;
+  int64_t start = roundUp(scratchTop, target.gpu ? alignment : kCacheLine);
+  scratchTop = start + bytes;
+  scratchBytes = std::max(scratchBytes, scratchTop);
+  return argument(tile::kScratch).at(start);
+}
+
+void Task::awaitInputs() {
+  if (target.gpu)
+    await = tile::AwaitInputsOp::create(ops, loc);
+}
+
+void Task::warm(Val address, int64_t bytes) {
+  constexpr int64_t kLine = 128, kLargest = 64L * 1024;
+  if (!await || !tiling.fewRows() || bytes > kLargest || !warmed.insert(address).second)
+    return;
+  OpBuilder::InsertionGuard guard(ops);
+  ops.setInsertionPoint(await);
+  team.each(ceilDiv(bytes, kLine),
+            [&](Val line) { make<tile::PrefetchOp>(address.at(line, kLine)); });
+}
+
+void Task::setGrid(int64_t blocks, int64_t rowsPerTile, int64_t scale, int64_t extra) {
+  grid = plan::GridAttr::get(ops.getContext(), blocks, scale, rowsPerTile, extra);
+}
+
+BufferUse Tiling::temporary(int64_t bytes, bool perRow) {
+  temporaries.push_back({bytes, perRow});
+  return {BufferUse::Temporary, {}, std::ssize(temporaries) - 1};
+}
+
+} // namespace tenon::backend
