@@ -1,14 +1,10 @@
 add_subdirectory(passes)
 add_subdirectory(import)
 add_subdirectory(models)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/backend/CMakeLists.txt)
-  add_subdirectory(backend)
-endif()
+add_subdirectory(backend)
 
-if(TARGET tenon_backend)
-  tenon_mlir_library(tenon_driver
-    SOURCES Driver.cpp DriverInput.cpp DriverInterface.cpp
-    LINK tenon_backend tenon_hub tenon_machine tenon_models tenon_passes tenon_sources)
-  set_source_files_properties(Driver.cpp PROPERTIES
-    COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
-endif()
+tenon_mlir_library(tenon_driver
+  SOURCES Driver.cpp DriverInput.cpp DriverInterface.cpp
+  LINK tenon_backend tenon_hub tenon_machine tenon_models tenon_passes tenon_sources)
+set_source_files_properties(Driver.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

@@ -23,17 +23,20 @@ namespace {
 class Compilation {
 public:
   explicit Compilation(const InputOptions &input) : diagnostics(sources, &context) {
-    DialectRegistry registry;
-    registerModelDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadAllAvailableDialects();
+    load(registerModelDialects);
     context.printOpOnDiagnostic(false);
     module = loadModel(input, context, sources, artifact);
     if (!module || failed(findModel(*module)))
       throw Diagnosed();
-    // Registered only now, so that a model cannot be written in them.
-    registerBackendDialects(registry);
+    // Loaded only now, so that a model cannot be written in them.
+    load(registerBackendDialects);
+  }
+
+  void load(void (*registerDialects)(DialectRegistry &)) {
+    DialectRegistry registry;
+    registerDialects(registry);
     context.appendDialectRegistry(registry);
+    context.loadAllAvailableDialects();
   }
 
   func::FuncOp model() { return *module->getOps<func::FuncOp>().begin(); }
@@ -69,6 +72,12 @@ std::vector<Target> parseTargets(const CompileOptions &options) {
   return targets;
 }
 
+Stage lastStage(Emit emit) {
+  if (emit == Emit::Fused)
+    return Stage::Fused;
+  return emit == Emit::Tiled ? Stage::Tiled : Stage::Plan;
+}
+
 /// Takes a copy of the decomposed model as far as `emit` asks.
 OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target, Emit emit) {
   OwningOpRef<ModuleOp> module = decomposed.clone();
@@ -76,10 +85,7 @@ OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target, Emit emit
     passes.addPass(createSpecializeStepsPass({llvm::to_vector(target.stepRows())}));
     passes.addPass(createRowDemandPass());
     if (emit > Emit::Core)
-      buildBackend(passes, target,
-                   emit == Emit::Fused   ? Stage::Fused
-                   : emit == Emit::Tiled ? Stage::Tiled
-                                         : Stage::Plan);
+      buildBackend(passes, target, lastStage(emit));
   });
   return module;
 }

@@ -1,6 +1,6 @@
 add_subdirectory(cli)
 
-if(TARGET tenon_backend)
+if(TENON_COMPILER)
   find_package(CLI11 REQUIRED)
   add_executable(tenon-compile tenon-compile.cpp)
   target_compile_definitions(tenon-compile PRIVATE TENON_VERSION="${PROJECT_VERSION}")

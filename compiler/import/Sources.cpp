@@ -52,9 +52,9 @@ std::vector<std::unique_ptr<fb::SourceT>> describeSources(WeightOp weight) {
 
 std::vector<std::unique_ptr<fb::WeightT>> listWeights(ModuleOp model) {
   std::vector<std::unique_ptr<fb::WeightT>> weights;
-  DenseSet<Attribute> seen;
+  DenseSet<std::pair<Attribute, Type>> seen;
   model.walk([&](WeightOp op) {
-    if (!seen.insert(op.getSource(0).getName()).second)
+    if (!seen.insert({op->getPropertiesAsAttribute(), op.getType()}).second)
       return;
     fb::WeightT &weight = *weights.emplace_back(std::make_unique<fb::WeightT>());
     weight.sources = describeSources(op);

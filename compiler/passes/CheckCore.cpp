@@ -46,12 +46,16 @@ LogicalResult checkBodyOp(Operation *op) {
   auto index = dyn_cast<linalg::IndexOp>(op);
   return Checks(op)
       .that(isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || index ||
-                isa<linalg::YieldOp>(op),
-            "cannot be used in a generic, which may hold only 'arith' and 'math' ops")
+                isa<linalg::YieldOp, YieldOp>(op),
+            "cannot be used in a generic or a format, which may hold only 'arith' and 'math' ops")
       .that(llvm::all_of(op->getOperands(),
                          [&](Value value) { return value.getParentBlock() == op->getBlock(); }),
             "uses a value from outside its generic; pass it in 'ins'")
       .that(!index || index.getDim() > 0, "cannot number the rows; use 'tenon.positions'");
+}
+
+bool holdsOnlyArithmetic(Region &body) {
+  return llvm::all_of(body.getOps(), [](Operation &op) { return succeeded(checkBodyOp(&op)); });
 }
 
 LogicalResult checkGeneric(linalg::GenericOp generic) {
@@ -78,9 +82,7 @@ LogicalResult checkGeneric(linalg::GenericOp generic) {
             "float32 or integers")
       .that(reduces || generic.getRegionOutputArgs().front().use_empty(),
             "can read its 'outs' only to reduce");
-  return success(succeeded(checks) && llvm::all_of(generic.getOps(), [](Operation &op) {
-                   return succeeded(checkBodyOp(&op));
-                 }));
+  return success(succeeded(checks) && holdsOnlyArithmetic(generic.getRegion()));
 }
 
 LogicalResult checkRearrangement(Operation *op, bool leavesRows) {
@@ -123,6 +125,10 @@ LogicalResult check(Operation *op) {
 
 struct CheckCorePass : impl::CheckCorePassBase<CheckCorePass> {
   void runOnOperation() override {
+    for (FormatOp format : getOperation().getOps<FormatOp>())
+      for (Region *expression : format.getRegions())
+        if (!holdsOnlyArithmetic(*expression))
+          return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
       for (Operation &op : function.getOps())
         if (failed(check(&op)))

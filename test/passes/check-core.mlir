@@ -108,3 +108,14 @@ func.func @unknown_op(%x: tensor<?x8xf32>) {
   %0 = tensor.cast %x : tensor<?x8xf32> to tensor<?x?xf32>
   return
 }
+
+// -----
+
+tenon.format @table [#tenon.plane<i8, 1, 1>] decode {
+^bb0(%code: i8):
+  %table = arith.constant dense<[0.0, 1.0]> : tensor<2xf32>
+  %index = arith.index_cast %code : i8 to index
+  // expected-error @below {{cannot be used in a generic or a format}}
+  %value = tensor.extract %table[%index] : tensor<2xf32>
+  tenon.yield %value : f32
+}
