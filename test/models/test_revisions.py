@@ -38,7 +38,7 @@ def test_each_revision_has_its_own_arithmetic(
     rows = len(want.stored[f"{own}.attn_out"])
     got = artifact.score(want.tokens[:rows], steps=steps)["layers.0.attn_out"]
     near, far = (np.median(row_errors(got, want.stored[f"{r}.attn_out"])) for r in (own, other))
-    assert near < 0.03 < far
+    assert near < 0.035 < far
 
 
 def test_weights_of_the_other_revision_are_refused(tiny: Tiny, tmp_path: Path) -> None:

@@ -22,9 +22,10 @@ LIMITS = {
     "logits": ROUNDED,
     # The gate takes a square root, which is steep near zero.
     "engram_out": (2e-3, 3e-2),
-    # These round to FP8 on the way, once and three times, and each flips some codes of the next.
+    # These round to FP8 on the way, and each rounding flips some codes of the next. The oracle's
+    # own attention moves by 0.025 to 0.031 when only its softmax tiling and its sums change.
     "ffn_out": (1e-2, 5e-2),
-    "attn_out": (3e-2, 1.5e-1),
+    "attn_out": (4e-2, 1e-1),
     # How far the worst one chosen is below the best one passed over, in units of the row's scores.
     # A flipped FP4 code moves a score by a few hundredths, and a wrong choice gives 3 or more.
     "selected": (0.2, 1.0),
