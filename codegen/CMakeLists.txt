@@ -14,7 +14,8 @@ set_source_files_properties(cpu/Compile.cpp PROPERTIES
 
 find_package(CUDAToolkit 12.4 QUIET GLOBAL)
 if(TARGET CUDA::nvrtc)
-  target_link_libraries(tenon_codegen PRIVATE CUDA::nvrtc)
+  # CUDA::nvrtc would bring the driver with it, which a machine without a GPU lacks.
+  target_link_libraries(tenon_codegen PRIVATE CUDA::toolkit ${CUDA_nvrtc_LIBRARY})
   set_source_files_properties(cuda/Nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS TENON_HAS_NVRTC)
 else()
   message(STATUS "No CUDA toolkit: the compiler will have the cpu target only")

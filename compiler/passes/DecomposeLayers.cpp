@@ -43,32 +43,44 @@ Decomposer::Results Decomposer::expand(RopeOp op) {
   Value cosines = table(cos);
   Value sines = table(sin);
 
+  // If the channels that stay have partners too, one elementwise op can do the whole axis, and
+  // fusion may cut the axis anywhere between groups of partners.
   auto axis = unsigned(typeOf(input).getRank() - 1);
   auto from = int64_t(op.getFrom());
-  Value turning = slice(input, axis, from, 2 * pairs);
+  int64_t end = from + 2 * pairs;
+  int64_t period = op.getAdjacent() ? 2 : 2 * pairs;
+  bool whole = from % period == 0 && widthOf(input) % period == 0;
+  Value turning = whole ? input : slice(input, axis, from, 2 * pairs);
+  int64_t first = whole ? from : 0;
+
   AffineExpr channel = loop(axis);
-  AffineExpr pair = op.getAdjacent() ? channel.floorDiv(2) : channel % pairs;
+  AffineExpr pair =
+      (op.getAdjacent() ? (channel + llvm::mod(-first, 2 * pairs)).floorDiv(2) : channel) % pairs;
   SmallVector<AffineExpr> partner(getMultiDimIdentityMap(axis + 1).getResults());
-  partner.back() =
-      op.getAdjacent() ? pair * 2 + (channel + 1) % 2 : (channel + pairs) % (2 * pairs);
+  partner.back() = channel.floorDiv(period) * period + (channel + period / 2) % period;
   Value turned =
       map(turning.getType(),
           {turning, {turning, partner}, {cosines, {loop(0), pair}}, {sines, {loop(0), pair}}},
           [&](Scalar x, Scalar other, Scalar cosine, Scalar sine) {
             Scalar index = x.index(axis);
-            Scalar isFirst = op.getAdjacent() ? (index & 1).equals(0) : index < pairs;
+            Scalar isFirst = index % index.constant(period) < period / 2;
             Scalar signedSine =
                 op.getInverse() ? where(isFirst, sine, -sine) : where(isFirst, -sine, sine);
-            return x * cosine + other * signedSine;
+            Scalar result = x * cosine + other * signedSine;
+            if (first > 0)
+              result = where(index < first, x, result);
+            return first + 2 * pairs < widthOf(turning) ? where(index < end, result, x) : result;
           });
+  if (whole)
+    return {turned};
 
   SmallVector<Value> parts;
   if (from > 0)
     parts.push_back(slice(input, axis, 0, from));
   parts.push_back(turned);
-  if (int64_t end = from + 2 * pairs; end < widthOf(input))
+  if (end < widthOf(input))
     parts.push_back(slice(input, axis, end, widthOf(input) - end));
-  return {parts.size() == 1 ? turned : tensor::ConcatOp::create(*this, axis, parts)};
+  return {tensor::ConcatOp::create(*this, axis, parts)};
 }
 
 static Scalar activate(Activation activation, Scalar x) {

@@ -306,18 +306,10 @@ void Pipelined::emit() {
   task.team.sync();
   task.awaitInputs();
 
-  bool crowded = shape.consumers > kWarpgroup;
   Var use(task.i32(0));
-  task.when(
-      task.team.id < shape.consumers,
+  splitRoles(
+      task, shape.consumers, [&] { forRuns([&](const Run &run) { consume(run, use); }); },
       [&] {
-        if (crowded)
-          task.make<tile::SetRegistersOp>(uint64_t{208}, true);
-        forRuns([&](const Run &run) { consume(run, use); });
-      },
-      [&] {
-        if (crowded)
-          task.make<tile::SetRegistersOp>(uint64_t{88}, false);
         forRuns([&](const Run &run) { produce(run, use); });
         task.make<tile::CopyWaitOp>();
       });

@@ -134,8 +134,8 @@ void Pipelined::emit() {
   tile.awaitInputs();
 
   task.when(tile.count > 0, [&] {
-    task.when(
-        task.team.id < consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
+    splitRoles(
+        task, consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
     task.team.sync();
     task.scratchTop = resultBytes;
     tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {

@@ -38,6 +38,21 @@ void Pipeline::release(Val use) const {
             [&] { task.make<tile::MbarrierArriveOp>(fullBarrier(use).at(8)); });
 }
 
+void splitRoles(Task &task, int64_t consumers, function_ref<void()> consume,
+                function_ref<void()> produce) {
+  // What each of three warpgroups starts with, and what a consumer and the producer work with.
+  constexpr uint64_t kEven = 168, kMany = 208, kFew = 88;
+  auto with = [&](uint64_t registers, function_ref<void()> work) {
+    if (consumers == kWarpgroup)
+      return work();
+    task.make<tile::SetRegistersOp>(registers, registers > kEven);
+    work();
+    task.make<tile::SetRegistersOp>(kEven, kEven > registers);
+  };
+  task.when(
+      task.team.id < consumers, [&] { with(kMany, consume); }, [&] { with(kFew, produce); });
+}
+
 void syncConsumers(Task &task, int64_t threads) {
   task.make<tile::BarrierOp>(uint64_t{1}, static_cast<uint64_t>(threads));
 }

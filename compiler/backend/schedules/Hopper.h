@@ -48,6 +48,11 @@ private:
   Val memory, barriers;
 };
 
+/// Runs `consume` on the first `consumers` threads of the block, and `produce` on the warpgroup
+/// after them, which lends the others registers for that time.
+void splitRoles(Task &task, int64_t consumers, function_ref<void()> consume,
+                function_ref<void()> produce);
+
 /// Waits for the first `threads` threads of the block, which are its consumers.
 void syncConsumers(Task &task, int64_t threads);
 
