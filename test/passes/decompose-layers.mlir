@@ -18,25 +18,26 @@ func.func @norm(%x: tensor<?x8xbf16>) -> tensor<?x8xbf16> {
   return %y : tensor<?x8xbf16>
 }
 
-// Both rotations use one pair of tables, and the partial one leaves its other channels alone.
+// Both rotations use one pair of tables. The first passes its other channels through. The second
+// cannot cut its axis into groups of partners, so it works on a slice.
 // CHECK-LABEL: @rotations
 // CHECK: math.cos
 // CHECK: math.sin
-// CHECK: linalg.generic {{.*}} -> (d0, (d1 + 2) mod 4)>, affine_map<(d0, d1) -> (d0, d1 mod 2)>
+// CHECK: linalg.generic {{.*}} floordiv 2{{.*}} ins(%arg1, %arg1,
 // CHECK-NOT: math.
 // CHECK: %[[TAIL:.*]] = tensor.extract_slice %arg2[0, 2] [%{{.*}}, 4]
-// CHECK: %[[TURNED:.*]] = linalg.generic {{.*}}(d0, d1 floordiv 2){{.*}} ins(%[[TAIL]], %[[TAIL]],
+// CHECK: %[[TURNED:.*]] = linalg.generic {{.*}}(d0, d1 mod 2){{.*}} ins(%[[TAIL]], %[[TAIL]],
 // CHECK: %[[HEAD:.*]] = tensor.extract_slice %arg2[0, 0] [%{{.*}}, 2]
 // CHECK: tensor.concat dim(1) %[[HEAD]], %[[TURNED]]
 // NAMES: } -> tensor<{{.*}}> loc("rope"("{{.*}}decompose-layers.mlir"
-func.func @rotations(%p: tensor<?xi32>, %a: tensor<?x4xf32>, %b: tensor<?x6xf32>)
-    -> (tensor<?x4xf32>, tensor<?x6xf32>) {
+func.func @rotations(%p: tensor<?xi32>, %a: tensor<?x6xf32>, %b: tensor<?x6xf32>)
+    -> (tensor<?x6xf32>, tensor<?x6xf32>) {
   %f = arith.constant dense<[1.0, 0.1]> : tensor<2xf32>
-  %x = tenon.rope %a at %p frequencies %f
-      : (tensor<?x4xf32>, tensor<?xi32>, tensor<2xf32>) -> tensor<?x4xf32>
-  %y = tenon.rope %b at %p frequencies %f from 2 adjacent inverse
+  %x = tenon.rope %a at %p frequencies %f from 2 adjacent inverse
       : (tensor<?x6xf32>, tensor<?xi32>, tensor<2xf32>) -> tensor<?x6xf32>
-  return %x, %y : tensor<?x4xf32>, tensor<?x6xf32>
+  %y = tenon.rope %b at %p frequencies %f from 2
+      : (tensor<?x6xf32>, tensor<?xi32>, tensor<2xf32>) -> tensor<?x6xf32>
+  return %x, %y : tensor<?x6xf32>, tensor<?x6xf32>
 }
 
 // The gate has no lower bound.
