@@ -102,8 +102,8 @@ def test_cache_pool(tenon: Tenon, steps: int) -> None:
 
 
 def test_activation(tenon: Tenon) -> None:
-    """4,099 rows of 524,288 values pass between two products."""
-    count, width = 4099, 2**19
+    """131,075 rows of 16,384 values pass between two products."""
+    count, width = 2**17 + 3, 2**14
     p = Program()
     y = p.linear(p.linear(p.input("x", 64), "up", width), "down", 64)
     artifact = p.compile(tenon, {"y": y})
