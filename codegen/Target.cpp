@@ -28,11 +28,12 @@ llvm::Expected<Target> Target::parse(llvm::StringRef name) {
                   .threads = 256,
                   .lanes = 8,
                   .registerFloats = 64,
-                  .scratchBytes = 227L * 1024};
+                  .scratchBytes = 227L * 1024,
+                  .bytesPerNanosecond = 3000};
   auto [base, given] = name.split(':');
   std::string level = given.empty() ? hostLevel() : given.str();
-  if (base != "cpu" || !llvm::is_contained<std::string>(
-                           {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}, level))
+  if (base != "cpu" ||
+      !llvm::is_contained<std::string>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"}, level))
     return llvm::createStringError("unknown target '" + name +
                                    "': the targets are cpu, cpu:x86-64[-v2|-v3|-v4] and sm_90a");
   return Target{.name = "cpu",
@@ -41,7 +42,8 @@ llvm::Expected<Target> Target::parse(llvm::StringRef name) {
                 .threads = 1,
                 .lanes = 16,
                 .registerFloats = level == "x86-64-v4" ? 512 : 128,
-                .scratchBytes = 8L * 1024 * 1024};
+                .scratchBytes = 8L * 1024 * 1024,
+                .bytesPerNanosecond = 50};
 }
 
 llvm::ArrayRef<int64_t> Target::stepRows() const {

@@ -30,6 +30,8 @@ struct Target {
   int64_t registerFloats = 0;
   /// The most scratch that one block may have.
   int64_t scratchBytes = 0;
+  /// How fast memory can be read.
+  int64_t bytesPerNanosecond = 0;
 };
 
 } // namespace tenon

@@ -41,6 +41,15 @@ struct LowerOffset : ConvertOpToLLVMPattern<tile::OffsetOp> {
   }
 };
 
+struct LowerRead : ConvertOpToLLVMPattern<tile::ReadOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult matchAndRewrite(tile::ReadOp op, OpAdaptor operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), operands.getAddress());
+    return success();
+  }
+};
+
 /// The fields of an access as one word, and how far each lies from the word's low end. LLVM makes
 /// poor code for vectors of fields that are narrower than a byte.
 std::pair<Type, Value> wordOfFields(OpBuilder &builder, Location loc, VectorType lanes,
@@ -90,8 +99,9 @@ struct LowerStore : ConvertOpToLLVMPattern<tile::StoreOp> {
     Value value = operands.getValue();
     int64_t bits = op.getBitsAttr().getInt();
     if (bits < 32)
-      value = LLVM::TruncOp::create(
-          rewriter, op.getLoc(), withElement(value.getType(), rewriter.getIntegerType(bits)), value);
+      value =
+          LLVM::TruncOp::create(rewriter, op.getLoc(),
+                                withElement(value.getType(), rewriter.getIntegerType(bits)), value);
     if (bits < 8)
       value = LLVM::BitcastOp::create(
           rewriter, op.getLoc(), rewriter.getIntegerType(bits * tile::laneCount(value.getType())),
@@ -109,8 +119,8 @@ void addEntry(LLVM::LLVMFuncOp kernel) {
   Type pointer = parameters[tile::kScratch];
   auto type = LLVM::LLVMFunctionType::get(
       kernel.getFunctionType().getReturnType(),
-      llvm::to_vector(llvm::concat<const Type>(parameters.take_front(tile::kFirstBuffer),
-                                               ArrayRef(pointer))));
+      llvm::to_vector(
+          llvm::concat<const Type>(parameters.take_front(tile::kFirstBuffer), ArrayRef(pointer))));
   auto entry = LLVM::LLVMFuncOp::create(builder, loc, kernel.getName(), type);
   kernel.setName((kernel.getName() + ".body").str());
   builder.setInsertionPointToStart(entry.addEntryBlock(builder));
@@ -164,7 +174,7 @@ void lowerToLlvm(ModuleOp module) {
   LLVMTypeConverter types(context);
   types.addConversion([&](tile::PtrType) { return LLVM::LLVMPointerType::get(context); });
   RewritePatternSet patterns(context);
-  patterns.add<LowerOffset, LowerLoad, LowerStore>(types);
+  patterns.add<LowerOffset, LowerRead, LowerLoad, LowerStore>(types);
   populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(types, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(types, patterns);

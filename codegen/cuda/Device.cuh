@@ -27,7 +27,12 @@ INLINE void atomic_add(u32 &old, char *address, u32 value) {
 
 INLINE void shuffle(u32 &result, u32 value, u32 lane) { result = __shfl_sync(~0U, value, lane); }
 
-INLINE void prefetch(char *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+template <int Bytes>
+INLINE void prefetch(char *address) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "n"(Bytes));
+}
+
+INLINE void read(u32 &word, char *address) { word = *(u32 *)address; }
 
 INLINE void fast_exp2(float &result, float value) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
@@ -79,8 +84,9 @@ INLINE void bulk_copy(char *to, char *from, char *barrier) {
 }
 
 INLINE void copy(char *to, char *from, bool valid) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared(to)), "l"(from),
-               "r"(valid ? 16 : 0)
+  asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %2, 0;\n"
+               "cp.async.cg.shared.global [%0], [%1], 16, skip; }" ::"r"(shared(to)),
+               "l"(from), "r"((u32)valid)
                : "memory");
 }
 
@@ -109,10 +115,10 @@ INLINE void load_matrix(u32 &a, u32 &b, u32 &c, u32 &d, char *row) {
 }
 
 INLINE void store_matrix_transposed(char *column, u32 a, u32 b, u32 c, u32 d) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared(column)),
-      "r"(a), "r"(b), "r"(c), "r"(d)
-      : "memory");
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared(column)),
+               "r"(a), "r"(b), "r"(c), "r"(d)
+               : "memory");
 }
 
 INLINE void mma(float &d0, float &d1, float &d2, float &d3, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0,
@@ -138,8 +144,10 @@ INLINE void wgmma_begin(Sums &...sums) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
+INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
 template <typename... Sums>
 INLINE void wgmma_finish(Sums &...sums) {
-  asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
   (pin(sums), ...);
 }

@@ -71,6 +71,9 @@ static const char *patternOf(Operation *op) {
       {"sitofp", "(float)({s}){a}"},
       {"fptoui", "({r}){a}"},
       {"fptosi", "({t}){a}"},
+      {"absi", "abs(({s}){a})"},
+      {"tan", "tanf({a})"},
+      {"trunc", "truncf({a})"},
       {"absf", "fabsf({a})"},
       {"copysign", "copysignf({a}, {b})"},
       {"fma", "fmaf({a}, {b}, {c})"},
@@ -92,10 +95,11 @@ static const char *patternOf(Operation *op) {
       {"sin", "sinf({a})"},
       {"cos", "cosf({a})"}};
   // In the order of the predicates' enums.
-  static constexpr std::array kIntegerTests = {
-      "{a} == {b}",          "{a} != {b}",           "({s}){a} < ({s}){b}", "({s}){a} <= ({s}){b}",
-      "({s}){a} > ({s}){b}", "({s}){a} >= ({s}){b}", "{a} < {b}",           "{a} <= {b}",
-      "{a} > {b}",           "{a} >= {b}"};
+  static constexpr std::array kIntegerTests = {"{a} == {b}",          "{a} != {b}",
+                                               "({s}){a} < ({s}){b}", "({s}){a} <= ({s}){b}",
+                                               "({s}){a} > ({s}){b}", "({s}){a} >= ({s}){b}",
+                                               "{a} < {b}",           "{a} <= {b}",
+                                               "{a} > {b}",           "{a} >= {b}"};
   static constexpr std::array kRealTests = {"false",
                                             "{a} == {b}",
                                             "{a} > {b}",
@@ -121,6 +125,8 @@ static const char *patternOf(Operation *op) {
                                                         : "__float_as_uint({a})";
   return kPatterns.lookup(op->getName().stripDialect());
 }
+
+bool hasExpression(Operation *op) { return patternOf(op) != nullptr; }
 
 std::string expression(Operation *op, ArrayRef<std::string> operands) {
   const char *pattern = patternOf(op);

@@ -12,6 +12,8 @@ std::string laneType(mlir::Type type);
 /// A scalar constant, bit for bit.
 std::string literal(mlir::Attribute value);
 
+bool hasExpression(mlir::Operation *op);
+
 /// One lane of an `arith` or `math` op, given that lane of its operands. Throws `Error` for an op
 /// that has no CUDA form.
 std::string expression(mlir::Operation *op, llvm::ArrayRef<std::string> operands);

@@ -20,7 +20,7 @@ LogicalResult withTarget(ModuleOp module, StringRef name, function_ref<void(cons
   try {
     body(*target);
   } catch (const Error &error) {
-    return emitError(UnknownLoc::get(module.getContext()), error.what());
+    return emitError(NameLoc::get(StringAttr::get(module.getContext(), name)), error.what());
   }
   return success();
 }

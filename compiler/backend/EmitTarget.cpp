@@ -24,7 +24,8 @@ SmallVector<func::FuncOp> kernelsOf(ModuleOp module) {
 
 std::vector<uint8_t> bytesOf(ElementsAttr value) {
   auto dense = dyn_cast<DenseElementsAttr>(value);
-  if (!dense || dense.getElementType().isIndex() || dense.getElementType().getIntOrFloatBitWidth() % 8 != 0)
+  if (!dense || dense.getElementType().isIndex() ||
+      dense.getElementType().getIntOrFloatBitWidth() % 8 != 0)
     fail("a constant tensor must be dense, with elements of whole bytes");
   std::vector<uint8_t> bytes;
   for (int64_t i = 0; i < (dense.isSplat() ? dense.getNumElements() : 1); ++i)
@@ -44,7 +45,8 @@ public:
     for (auto weight : module.getOps<plan::WeightOp>())
       addWeight(weight);
     for (auto constant : module.getOps<plan::ConstantOp>()) {
-      indices[{plan::Space::Constant, constant.getName()}] = static_cast<int32_t>(result->constants.size());
+      indices[{plan::Space::Constant, constant.getName()}] =
+          static_cast<int32_t>(result->constants.size());
       append(result->constants).data = bytesOf(constant.getValue());
     }
     for (auto program : module.getOps<plan::ProgramOp>())
@@ -78,8 +80,9 @@ private:
       if (auto members = function->getAttrOfType<ArrayAttr>(tile::kFusedAttr))
         for (StringRef member : members.getAsValueRange<StringAttr>())
           kernel.fused.push_back(member.str());
+      if (function->hasAttr(tile::kFillAttr))
+        result->fill_kernel = index;
     }
-    result->fill_kernel = kernels.lookup("fill");
   }
 
   void addWeight(plan::WeightOp op) {
@@ -99,7 +102,8 @@ private:
 
   fb::Buffer describe(Value buffer, const fb::ProgramT &program) {
     if (auto bind = buffer.getDefiningOp<plan::BindOp>())
-      return {static_cast<fb::Space>(bind.getSpace()), indices.lookup({bind.getSpace(), bind.getName()}),
+      return {static_cast<fb::Space>(bind.getSpace()),
+              indices.lookup({bind.getSpace(), bind.getName()}),
               static_cast<int32_t>(bind.getPlane()), 0, 0};
     auto allocation = buffer.getDefiningOp<plan::AllocOp>();
     int64_t offset = allocation.getOffsetAttr().getInt();
@@ -129,7 +133,8 @@ private:
       if (allocation.getPerRow())
         program.arena_bytes_per_row = std::max(program.arena_bytes_per_row, end);
       else
-        program.arena_bytes = std::max<int64_t>(program.arena_bytes, llvm::alignToPowerOf2(end, abi::kAlignment));
+        program.arena_bytes =
+            std::max<int64_t>(program.arena_bytes, llvm::alignToPowerOf2(end, abi::kAlignment));
     }
     for (Operation &step : op.getOps()) {
       size_t first = program.launches.size();

@@ -3,6 +3,9 @@
 
 include "mlir/Pass/PassBase.td"
 
+defvar modelDialects = ["::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+  "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+
 class TargetPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let options = [Option<"targetName", "target", "std::string", [{"cpu"}], "As for `tenon compile`">];
 }
@@ -10,10 +13,11 @@ class TargetPass<string name> : Pass<name, "::mlir::ModuleOp"> {
 def SpreadWorkPass : TargetPass<"tenon-spread-work"> {
   let summary = "Cut up the anchors that would leave most of a GPU idle in a step of few rows";
   let description = [{
-    Attention becomes `tenon.partial_attention` over shares of the keys, and generics that merge
+    Attention becomes `tenon.partial_attention` over shares of the keys, and a generic that merges
     the shares. A contraction with a few long rows of weights becomes a reduction, so that each row
     gets a block.
   }];
+  let dependentDialects = modelDialects;
 }
 
 def FusePass : TargetPass<"tenon-fuse"> {
@@ -23,6 +27,7 @@ def FusePass : TargetPass<"tenon-fuse"> {
     that group holds all that it needs. Contractions of one input are joined when an op reads both.
     The pass knows no op by name beyond the anchors.
   }];
+  let dependentDialects = modelDialects;
 }
 
 def FuseProloguesPass : Pass<"tenon-fuse-prologues", "::mlir::ModuleOp"> {

@@ -2,6 +2,8 @@
 
 #include "compiler/backend/tiling/Numbers.h"
 
+#include <mlir/Interfaces/LoopLikeInterface.h>
+
 namespace tenon::backend {
 
 int64_t widthOf(Value value) {
@@ -50,7 +52,8 @@ Value wholeView(Value view) {
 CommitOp commitOf(Value view) {
   view = wholeView(view);
   if (auto fused = view.getDefiningOp<FusedOp>())
-    view = fused.getBody().front().getTerminator()->getOperand(cast<OpResult>(view).getResultNumber());
+    view =
+        fused.getBody().front().getTerminator()->getOperand(cast<OpResult>(view).getResultNumber());
   return view.getDefiningOp<CommitOp>();
 }
 
@@ -76,6 +79,11 @@ int64_t workOf(Operation *op) {
   return widthOf(isa<CommitOp, OutputOp>(op) ? op->getOperand(0) : op->getResult(0));
 }
 
+int64_t costOf(Operation *op) {
+  constexpr int64_t kOperandsOfAPoint = 8;
+  return workOf(op) * ceilDiv(std::ssize(inputsOf(op)), kOperandsOfAPoint);
+}
+
 /// Calls `visit` with each op that computes from `value`, and the view of it that the op takes.
 static void forEachRead(Value value, function_ref<void(Operation *, Value)> visit) {
   for (Operation *user : value.getUsers()) {
@@ -95,18 +103,33 @@ int64_t countReads(Value value) {
   return reads;
 }
 
+int64_t loopTurns(Operation *op) {
+  int64_t turns = 0;
+  op->walk([&](LoopLikeOpInterface loop) {
+    turns += loop.getStaticTripCount().value_or(APInt()).getSExtValue();
+  });
+  return turns;
+}
+
 bool needsScratch(Value value) {
   Operation *op = value.getDefiningOp();
   if (!isa<linalg::GenericOp, GatherOp>(op))
     return false;
   int64_t computed = 0;
   forEachRead(value, [&](Operation *reader, Value) { computed += workOf(reader); });
-  return isSharedReduction(op) || computed > widthOf(value);
+  return isSharedReduction(op) || (computed > 0 && loopTurns(op) > 0) || computed > widthOf(value);
 }
 
 int64_t partsOf(ContractOp op) {
   return op.getRoutes() ? widthOf(op.getRoutes())
                         : widthOf(op.getInput()) / op.getWeight().getType().getShape().back();
+}
+
+bool routesAreSettled(ContractOp op) {
+  auto producer = withoutReshapes(op.getInput()).getDefiningOp<FusedOp>();
+  return op.getRoutes() && producer &&
+         llvm::any_of(producer.getOps<ContractOp>(),
+                      [&](ContractOp earlier) { return earlier.getRoutes() == op.getRoutes(); });
 }
 
 int64_t reducedLength(linalg::GenericOp op) {

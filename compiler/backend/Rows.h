@@ -14,8 +14,8 @@ using namespace mlir;
 /// An `i64` on a fused op's member: its columns are this many runs, each cut into the segments.
 constexpr StringLiteral kRunsAttr = "tenon.runs";
 
-/// The most columns of weights in one block of a contraction that has an epilogue.
-constexpr int64_t kWidestTile = 128;
+/// The fewest and the most columns that a block of a contraction has for its epilogue.
+constexpr int64_t kNarrowestTile = 16, kWidestTile = 128;
 
 /// The columns of a tensor or the slots of a selection, and their type and size.
 int64_t widthOf(Value value);
@@ -39,13 +39,20 @@ int64_t ratioOf(FlatSymbolRefAttr space, const SymbolTable &symbols);
 ValueRange inputsOf(Operation *op);
 /// The points that `op` visits for one row.
 int64_t workOf(Operation *op);
+/// As `workOf`, but a point with many operands counts several times.
+int64_t costOf(Operation *op);
 /// How many ops compute something from `value`, through any views.
 int64_t countReads(Value value);
+/// The turns of the loops in the body of `op`, if it is a generic.
+int64_t loopTurns(Operation *op);
 /// Whether `value` is computed once and kept, since computing it at each use would repeat work.
 bool needsScratch(Value value);
 
 /// The parts of a contraction's result that read different weights or inputs: picks, or groups.
 int64_t partsOf(ContractOp op);
+
+/// Whether the kernel that makes the input of `op` has waited for the same routes.
+bool routesAreSettled(ContractOp op);
 
 /// The extent of a generic's reduction loop, or 1.
 int64_t reducedLength(linalg::GenericOp op);

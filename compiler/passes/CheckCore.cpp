@@ -1,9 +1,11 @@
+#include "codegen/cuda/Expressions.h"
 #include "compiler/passes/Passes.h"
 #include "dialects/tenon/Verify.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/Matchers.h>
 
@@ -42,14 +44,41 @@ bool foldsIntoResult(linalg::GenericOp generic) {
          matchPattern(fill.value(), m_Constant());
 }
 
+/// Every target takes the same arithmetic, and CUDA's is the least.
+bool isArithmetic(Operation *op) {
+  return isa<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp, arith::IndexCastOp,
+             arith::IndexCastUIOp>(op) ||
+         (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) && cuda::hasExpression(op));
+}
+
+bool fitsALane(Type type) {
+  return type.isIndex() ||
+         (type.isInteger() &&
+          llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth())) ||
+         isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E8M0FNUType,
+             Float4E2M1FNType>(type);
+}
+
 LogicalResult checkBodyOp(Operation *op) {
+  for (Type type : op->getResultTypes())
+    if (!fitsALane(type))
+      return op->emitOpError("computes in ") << type << ", which kernels do not support";
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return Checks(op)
+        .that(loop.getInductionVar().use_empty() && loop.getStaticTripCount(),
+              "must have constant bounds, and not use its index")
+        .that(llvm::all_of(loop.getBody()->without_terminator(),
+                           [](Operation &inner) { return succeeded(checkBodyOp(&inner)); }),
+              "holds that op");
   auto index = dyn_cast<linalg::IndexOp>(op);
   return Checks(op)
-      .that(isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || index ||
-                isa<linalg::YieldOp, YieldOp>(op),
-            "cannot be used in a generic or a format, which may hold only 'arith' and 'math' ops")
+      .that(isArithmetic(op) || index || isa<linalg::YieldOp, YieldOp>(op),
+            "cannot be used in a generic or a format, which may hold only the usual 'arith' and "
+            "'math' ops, and loops of them")
       .that(llvm::all_of(op->getOperands(),
-                         [&](Value value) { return value.getParentBlock() == op->getBlock(); }),
+                         [&](Value value) {
+                           return !isa<func::FuncOp>(value.getParentRegion()->getParentOp());
+                         }),
             "uses a value from outside its generic; pass it in 'ins'")
       .that(!index || index.getDim() > 0, "cannot number the rows; use 'tenon.positions'");
 }
@@ -65,6 +94,7 @@ LogicalResult checkGeneric(linalg::GenericOp generic) {
   SmallVector<utils::IteratorType> loops = generic.getIteratorTypesArray();
   unsigned rank = maps.back().getNumResults();
   bool reduces = loops.back() == utils::IteratorType::reduction;
+  auto result = cast<ShapedType>(generic.getResultTypes()[0]);
   Checks checks(generic);
   checks
       .that(
@@ -72,6 +102,9 @@ LogicalResult checkGeneric(linalg::GenericOp generic) {
               maps.back() == AffineMap::getMultiDimIdentityMap(loops.size(), generic.getContext())
                                  .getMajorSubMap(rank),
           "must have a loop for each axis of its result, in order, and then at most one reduction")
+      .that(!result.getElementType().isIntOrFloat() || result.getElementTypeBitWidth() != 4 ||
+                result.getShape().back() % 2 == 0,
+            "must give an even number of 4-bit values")
       .that(llvm::all_of(generic.getInputs(), isWholeTensor),
             "can read only activations, constant tensors and weights without slices")
       .that(llvm::all_of_zip(generic.getOperands(), maps, keepsRowsApart),

@@ -32,14 +32,38 @@ Value Decomposer::sinkhorn(Value logits, int64_t iterations, double epsilon) {
   Value matrix = map(type, {powers, sum(loops, {powers}, identity)},
                      [&](Scalar x, Scalar total) { return x / total + epsilon; });
 
-  auto divide = [&](Scalar x, Scalar total) { return x / (total + epsilon); };
-  for (int64_t i = 0; i < iterations; ++i) {
-    if (i > 0)
-      matrix = map(type, {matrix, sum(loops, {matrix}, identity)}, divide);
-    Value columns = sum(loops, {Read(matrix, {loop(0), loop(2), loop(1)})}, identity);
-    matrix = map(type, {matrix, {columns, {loop(0), loop(2)}}}, divide);
-  }
-  return matrix;
+  // The steps only scale rows and columns, so a loop over those 2n factors does them in registers.
+  int64_t n = widthOf(logits);
+  SmallVector<Read> entries;
+  for (int64_t i = 0; i < n * n; ++i)
+    entries.push_back({matrix, {loop(0), fixed(i / n), fixed(i % n)}});
+  return map(type, entries, [&](ArrayRef<Scalar> start) {
+    // The factors of the rows come first, and then those of the columns.
+    auto normalize = [&](MutableArrayRef<Scalar> factors, bool columns) {
+      for (int64_t i = 0; i < n; ++i) {
+        SmallVector<Scalar> terms;
+        for (int64_t j = 0; j < n; ++j)
+          terms.append({factors[columns ? j : n + j], start[columns ? j * n + i : i * n + j]});
+        Scalar &own = factors[columns ? n + i : i];
+        own = own / (own * sumOfProducts(terms) + epsilon);
+      }
+    };
+    SmallVector<Scalar> factors(2 * n, start[0].constant(1.0));
+    normalize(factors, true);
+    factors = Scalar::repeat(iterations - 1, factors, [&](MutableArrayRef<Scalar> carried) {
+      normalize(carried, false);
+      normalize(carried, true);
+    });
+    auto pick = [](ArrayRef<Scalar> list, Scalar index) {
+      Scalar chosen = list.front();
+      for (int64_t i = 1; i < std::ssize(list); ++i)
+        chosen = where(index.equals(i), list[i], chosen);
+      return chosen;
+    };
+    Scalar row = start[0].index(1), column = start[0].index(2);
+    return pick(start, row * n + column) * pick(ArrayRef(factors).take_front(n), row) *
+           pick(ArrayRef(factors).take_back(n), column);
+  });
 }
 
 Decomposer::Results Decomposer::expand(HyperSinkhornOp op) {

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 using namespace mlir;
@@ -12,7 +13,7 @@ namespace tenon {
 
 void registerModelDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
-                  tensor::TensorDialect, TenonDialect>();
+                  scf::SCFDialect, tensor::TensorDialect, TenonDialect>();
 }
 
 static LogicalResult checkPort(func::FuncOp model, const Twine &port, Type type, StringAttr name,

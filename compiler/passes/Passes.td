@@ -37,7 +37,7 @@ def DecomposePass : Pass<"tenon-decompose", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
-    "::mlir::tensor::TensorDialect", "::tenon::TenonDialect"
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect", "::tenon::TenonDialect"
   ];
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/passes/Scalar.h"
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -53,6 +54,22 @@ Scalar Scalar::call(Region &region, ArrayRef<Scalar> arguments) {
   for (Operation &op : region.front().without_terminator())
     builder.clone(op, copies);
   return Scalar(copies.lookup(region.front().getTerminator()->getOperand(0)));
+}
+
+SmallVector<Scalar, 8> Scalar::repeat(int64_t count, ArrayRef<Scalar> state,
+                                      function_ref<void(MutableArrayRef<Scalar>)> update) {
+  auto values = [](ArrayRef<Scalar> scalars) {
+    return llvm::map_to_vector(scalars, [](Scalar scalar) { return scalar.get(); });
+  };
+  auto bound = [&](int64_t number) { return state[0].make<ConstantIntOp>(number, 32).get(); };
+  Value first = bound(0), end = bound(count), step = bound(1);
+  auto builder = OpBuilder::atBlockEnd(first.getParentBlock());
+  auto loop = scf::ForOp::create(builder, first.getLoc(), first, end, step, values(state));
+  auto carried = llvm::to_vector_of<Scalar, 8>(ValueRange(loop.getRegionIterArgs()));
+  update(carried);
+  builder.setInsertionPointToEnd(loop.getBody());
+  scf::YieldOp::create(builder, loop.getLoc(), values(carried));
+  return llvm::to_vector_of<Scalar, 8>(ValueRange(loop.getResults()));
 }
 
 Value Scalar::Operand::beside(Scalar left) const {

@@ -31,6 +31,12 @@ public:
   /// Appends a copy of `region`, applied to `arguments`, and returns what it yields.
   static Scalar call(mlir::Region &region, llvm::ArrayRef<Scalar> arguments);
 
+  /// Appends a loop that updates `state` `count` times. An operator appends to the block of its
+  /// left side, so in `update` that side must come from the state.
+  static llvm::SmallVector<Scalar, 8>
+  repeat(int64_t count, llvm::ArrayRef<Scalar> state,
+         llvm::function_ref<void(llvm::MutableArrayRef<Scalar>)> update);
+
   template <typename Op, typename... Args>
   Scalar make(Args &&...args) const {
     auto builder = mlir::OpBuilder::atBlockEnd(mlir::Value(value).getParentBlock());

@@ -81,7 +81,10 @@ struct SpecializeStepsPass : impl::SpecializeStepsPassBase<SpecializeStepsPass> 
     OpBuilder builder(model);
     for (int64_t limit : rows) {
       auto function = cast<func::FuncOp>(builder.clone(*model));
-      function.setName(limit > 0 ? "rows" + std::to_string(limit) : "chunk");
+      std::string name = limit > 0 ? "rows" + std::to_string(limit) : "chunk";
+      while (symbols.lookup(name) && symbols.lookup(name) != model)
+        name += "_";
+      function.setName(name);
       function.getArgument(0).setType(StepType::get(&getContext(), limit));
       function.setFunctionType(builder.getFunctionType(function.front().getArgumentTypes(), {}));
       chooseRingWrites(function, limit, symbols);

@@ -94,13 +94,15 @@ def Plan_LaunchOp : Plan_Op<"launch"> {
   let description = [{
     `writes` lists the buffers that it writes, by their place among the operands. The grid is the
     sum of its terms. With a `reach`, it skips the rows further than that before a wanted one.
-    If it `overlaps`, it may start before the launch ahead of it has ended.
+    If it `overlaps`, it may start before the launch ahead of it has ended. For a step of one
+    row, `weight_bytes` is what it streams and `nanoseconds` about how long its other work takes.
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Plan_Buffer>:$buffers,
                        DenseI64ArrayAttr:$writes,
                        TypedArrayAttrBase<Plan_GridAttr, "grid terms">:$grid,
                        OptionalAttr<I64Attr>:$reach, UnitAttr:$overlaps,
-                       DefaultValuedAttr<I64Attr, "0">:$weight_bytes);
+                       DefaultValuedAttr<I64Attr, "0">:$weight_bytes,
+                       DefaultValuedAttr<I64Attr, "0">:$nanoseconds);
   let assemblyFormat = [{
     $callee `(` $buffers `)` `writes` $writes `grid` $grid (`reach` $reach^)?
     (`overlaps` $overlaps^)? attr-dict

@@ -125,8 +125,9 @@ LogicalResult TopKOp::verify() {
   return Checks(*this)
       .that(getType().getSpace() == getScores().getType().getSpace(),
             "must select in the row space of its scores")
-      .that(!source || !source.getCandidates() || getType().getBlock() == 1,
-            "cannot choose blocks from scores that were limited to candidates");
+      .that(
+          !source || !source.getCandidates() || (getType().getBlock() == 1 && !getKeepNewest()),
+          "cannot choose blocks, or keep the newest, from scores that were limited to candidates");
 }
 
 /// Checks the tensor that stands for a selection or for scores.

@@ -84,7 +84,7 @@ def Tenon_TopKOp : Tenon_Op<"top_k", [Pure]> {
     Only finite scores are chosen, `-0` equals `+0`, and equal scores go to the lowest index. With
     `keep_newest`, the block of the newest visible entry is chosen whatever its score.
 
-    Scores that were limited to candidates can give only single entries.
+    Scores that were limited to candidates can give only single entries, without `keep_newest`.
   }];
   let arguments = (ins Tenon_ScoresType:$scores, UnitAttr:$keep_newest);
   let results = (outs Tenon_SelectionType:$selection);
@@ -109,7 +109,8 @@ def Tenon_ToTensorOp : Tenon_Op<"to_tensor", [Pure]> {
 def Tenon_FromTensorOp : Tenon_Op<"from_tensor", [Pure, Tenon_UsesSymbols]> {
   let summary = "Take a tensor as a selection or as scores";
   let description = [{
-    The inverse of `tenon.to_tensor`. Entries that a row cannot see are ignored.
+    The inverse of `tenon.to_tensor`. Entries that a row cannot see are ignored. Candidates must
+    ascend, without gaps.
   }];
   let arguments = (ins Tenon_Rows:$input);
   let results = (outs AnyTypeOf<[Tenon_SelectionType, Tenon_ScoresType]>:$result);

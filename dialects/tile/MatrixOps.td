@@ -34,5 +34,9 @@ let assemblyFormat = "$sums attr-dict `:` type($sums)" in {
 def Tile_WgmmaBeginOp : Tile_Instruction<"wgmma_begin",
     "Hand registers to the `tile.wgmma` ops that follow", (ins Tile_Sums:$sums)>;
 def Tile_WgmmaFinishOp : Tile_Instruction<"wgmma_finish",
-    "Wait for this warpgroup's `tile.wgmma` ops", (ins Tile_Sums:$sums)>;
+    "Wait for this warpgroup's committed `tile.wgmma` ops", (ins Tile_Sums:$sums)>;
+}
+
+def Tile_WgmmaCommitOp : Tile_Instruction<"wgmma_commit", "End a run of `tile.wgmma` ops"> {
+  let assemblyFormat = "attr-dict";
 }

@@ -19,6 +19,8 @@ constexpr llvm::StringLiteral kScratchAttr = "tile.scratch_bytes";
 constexpr llvm::StringLiteral kResidentAttr = "tile.resident_blocks";
 /// Strings on a function: the model's ops that it carries out.
 constexpr llvm::StringLiteral kFusedAttr = "tile.fused";
+/// Marks the function that makes seeded weights.
+constexpr llvm::StringLiteral kFillAttr = "tile.fill";
 /// An integer on an `scf.for`.
 constexpr llvm::StringLiteral kUnrollAttr = "tile.unroll";
 

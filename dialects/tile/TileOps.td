@@ -17,7 +17,7 @@ def Tile_Dialect : Dialect {
 
     Values are `i1`, `i32`, `i64`, `f32`, or vectors of those. Narrower types exist only in
     memory, and their conversions are plain integer arithmetic. A `memref` without dimensions is a
-    variable in registers. A CPU block has one thread, and uses only `offset`, `load` and `store`.
+    variable in registers. A CPU block has one thread, and uses only `offset`, `read`, `load` and `store`.
   }];
   let useDefaultTypePrinterParser = 1;
 }
@@ -88,8 +88,10 @@ def Tile_AtomicAddOp : Tile_Instruction<"atomic_add", "Add to a word and return 
     (ins Tile_Ptr:$address, I32:$value), (outs I32:$result)>;
 def Tile_ShuffleOp : Tile_Instruction<"shuffle", "The value that a lane of this warp passes",
     (ins I32:$value, I32:$lane), (outs I32:$result)>;
-def Tile_PrefetchOp : Tile_Instruction<"prefetch", "Start moving a line into the L2 cache",
-    (ins Tile_Ptr:$address)>;
+def Tile_PrefetchOp : Tile_Instruction<"prefetch", "Start moving `bytes` into the L2 cache",
+    (ins Tile_Ptr:$address, I64Attr:$bytes)>;
+def Tile_ReadOp : Tile_Function<"read", "A word that does not change during the step",
+    (ins Tile_Ptr:$address), (outs I32:$result)>;
 def Tile_Exp2Op : Tile_Function<"fast_exp2", "2 to a power, within 2 units in the last place",
     (ins F32:$value), (outs F32:$result)>;
 def Tile_PackOp : Tile_Function<"pack_bf16",

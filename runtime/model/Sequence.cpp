@@ -41,6 +41,8 @@ StepPart Sequence::advance(int32_t rows) {
 }
 
 void Sequence::repeatPages(int32_t length) {
+  if (length == tokens)
+    return;
   checkRoom(length - tokens);
   size_t full = tokens / owner.plan.pageTokens;
   advance(length - tokens);

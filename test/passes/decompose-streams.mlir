@@ -13,16 +13,15 @@ func.func @mix(%x: !stream) -> tensor<?x8xf32> {
   return %mixes : tensor<?x8xf32>
 }
 
-// After the softmax, two iterations sum columns, rows and columns.
+// After the softmax, the iterations are one loop over the factors of the rows and the columns.
 // CHECK-LABEL: @sinkhorn
 // CHECK: tensor.extract_slice %{{.*}}[0, 4] [%{{.*}}, 4]
 // CHECK: math.exp
 // CHECK: -> (d0, d1, d2)>{{.*}}"reduction"
-// CHECK: -> (d0, d2, d1)>{{.*}}"reduction"
-// CHECK: -> (d0, d1, d2)>{{.*}}"reduction"
-// CHECK: -> (d0, d2, d1)>{{.*}}"reduction"
 // CHECK-NOT: "reduction"
-// CHECK: return
+// CHECK: %{{.*}}:4 = scf.for
+// CHECK-COUNT-4: arith.divf
+// CHECK: scf.yield
 func.func @sinkhorn(%mixes: tensor<?x8xf32>) -> tensor<?x2x2xf32> {
   %scale = arith.constant dense<1.0> : tensor<3xf32>
   %base = arith.constant dense<0.0> : tensor<8xf32>

@@ -54,8 +54,8 @@ void prepare(func::FuncOp function) {
       for (OpOperand &operand : op->getOpOperands())
         if (isActivation(operand.get().getType()) &&
             isView(withoutReshapes(operand.get()).getDefiningOp()))
-          operand.set(keepReach(algebra.map(operand.get().getType(), {operand.get()},
-                                            [](Scalar x) { return x; })));
+          operand.set(keepReach(
+              algebra.map(operand.get().getType(), {operand.get()}, [](Scalar x) { return x; })));
     }
   }
   eraseDeadOps(function.front());

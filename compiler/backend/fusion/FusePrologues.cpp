@@ -29,7 +29,7 @@ std::optional<SetVector<Operation *>> cheapSlice(FusedOp producer, Value value) 
     hasAnchor |= !isView(op) && !isa<linalg::GenericOp, GatherOp>(op);
     if (hasAnchor)
       return;
-    work += isView(op) ? 0 : workOf(op);
+    work += isView(op) ? 0 : costOf(op);
     llvm::for_each(inputsOf(op), visit);
     slice.insert(op);
   };

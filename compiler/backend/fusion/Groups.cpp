@@ -11,6 +11,8 @@ namespace tenon::backend {
 constexpr int64_t kQuickWork = 16L * 1024, kQuickWeights = 160L * 1024;
 /// The scratch that one segment of one row may need, as a share of what a block can have.
 constexpr int64_t kScratchShare = 2;
+/// Bounds the size of a kernel, and how deep the walks over its ops go.
+constexpr size_t kMostOps = 128;
 
 static bool isRowWork(Operation *op) {
   return isa<linalg::GenericOp, GatherOp, CommitOp, OutputOp>(op);
@@ -21,15 +23,22 @@ bool isWork(Operation *op) {
                               ToTensorOp, FlushOp>(op);
 }
 
-/// The segments of an op that reads nothing from its own group.
-static int64_t ownSegments(Operation *op) {
-  if (!isa<CommitOp, OutputOp>(op))
-    return widthOf(op->getResult(0));
+/// The most segments that what `op` writes can be cut into, in whole bytes.
+static int64_t ownSegments(Operation *op, int64_t runs = 1) {
   int64_t segments = 0;
-  for (Value rows : op->getOperands())
+  for (Value rows :
+       isa<CommitOp, OutputOp>(op) ? ValueRange(op->getOperands()) : ValueRange(op->getResults()))
     if (isActivation(rows.getType()))
-      segments = std::gcd(segments, rowBytes(rows) * 8 / std::max<int64_t>(bitsOf(elementOf(rows)), 8));
+      segments =
+          std::gcd(segments, std::max<int64_t>(std::min(widthOf(rows), rowBytes(rows)) / runs, 1));
   return segments;
+}
+
+static int64_t countUses(Value value) {
+  int64_t uses = 0;
+  for (Operation *user : value.getUsers())
+    uses += isView(user) ? countUses(user->getResult(0)) : 1;
+  return uses;
 }
 
 /// Adds what `op` costs to the totals of `group`.
@@ -37,9 +46,9 @@ static void account(Group &group, Operation *op) {
   group.ops.push_back(op);
   if (!isRowWork(op))
     return;
-  group.work += workOf(op);
+  group.work += costOf(op);
   if (isa<linalg::GenericOp, GatherOp>(op) &&
-      (needsScratch(op->getResult(0)) || !op->hasOneUse()))
+      (needsScratch(op->getResult(0)) || countUses(op->getResult(0)) > 1))
     group.scratch += rowBytes(op->getResult(0));
 }
 
@@ -76,10 +85,13 @@ static bool canShareBlocks(ContractOp first, ContractOp second) {
 }
 
 bool Grouping::fits(const Group &joined, ArrayRef<Group *> parts) const {
-  if (joined.scratch / joined.segments > target.scratchBytes / kScratchShare / (joined.kind == Group::Rows ? 1 : 4))
+  if (joined.ops.size() > kMostOps ||
+      joined.scratch / joined.segments >
+          target.scratchBytes / kScratchShare / (joined.kind == Group::Rows ? 1 : 4))
     return false;
   if (joined.kind == Group::Rows) {
-    bool coarser = llvm::any_of(parts, [&](Group *part) { return part->segments > joined.segments; });
+    bool coarser =
+        llvm::any_of(parts, [&](Group *part) { return part->segments > joined.segments; });
     return !(fewRows && target.gpu && coarser && joined.work / joined.segments > kQuickWork);
   }
   ArrayRef<ContractOp> members = joined.contractions;
@@ -90,18 +102,18 @@ bool Grouping::fits(const Group &joined, ArrayRef<Group *> parts) const {
   int64_t widest = kWidestTile / std::ssize(members);
   if (width % piece != 0 || (widest % piece != 0 && width > widest))
     return false;
-  int64_t columns = (widest % piece == 0 ? piece : width) * std::ssize(members);
-  // A tile has at least 32 columns of each member, whatever its epilogue.
-  return !(fewRows && target.gpu && columns > 32 * std::ssize(members) &&
-           columns * first.getWeight().getType().getShape().back() > kQuickWeights);
+  // An epilogue must not leave a few blocks with a lot of weights each.
+  int64_t columns = widest % piece == 0 ? piece : width;
+  int64_t weights = columns * std::ssize(members) * first.getWeight().getType().getShape().back();
+  return !fewRows || !target.gpu || columns <= kNarrowestTile || weights <= kQuickWeights ||
+         widthOf(first) / columns >= 2 * target.cores;
 }
 
 bool Grouping::tryJoin(Operation *op, ArrayRef<Edge> edges) {
   SetVector<Group *> parts;
   for (const Edge &edge : edges) {
     if (!edge.direct || edge.from->kind == Group::Closed ||
-        edge.from->kind != edges.front().from->kind ||
-        edge.from->reach != op->getAttr(kReachAttr))
+        edge.from->kind != edges.front().from->kind || edge.from->reach != op->getAttr(kReachAttr))
       return false;
     parts.insert(edge.from);
   }
@@ -129,7 +141,9 @@ bool Grouping::tryJoin(Operation *op, ArrayRef<Edge> edges) {
   } else {
     ArrayRef<int64_t> shape = cast<ShapedType>(op->getResult(0).getType()).getShape();
     for (int64_t axis = 1, runs = 1; best < joined.segments; runs *= shape[axis++]) {
-      if (int64_t found = segmentsWith([&](const Edge &) { return runs; }); found > best)
+      if (int64_t found =
+              std::gcd(ownSegments(op, runs), segmentsWith([&](const Edge &) { return runs; }));
+          found > best)
         std::tie(best, bestRuns) = {found, runs};
       if (axis + 1 >= std::ssize(shape))
         break;
@@ -166,7 +180,9 @@ void Grouping::place(Operation *op) {
   Group &group = groups.emplace_back(Group{.level = latest + 1, .reach = op->getAttr(kReachAttr)});
   if (auto contraction = dyn_cast<ContractOp>(op))
     group.contractions.push_back(contraction);
-  group.kind = isRowWork(op) ? Group::Rows : isa<ContractOp>(op) ? Group::Contraction : Group::Closed;
+  group.kind = isRowWork(op)         ? Group::Rows
+               : isa<ContractOp>(op) ? Group::Contraction
+                                     : Group::Closed;
   if (group.kind != Group::Closed)
     group.segments = ownSegments(op);
   account(group, op);

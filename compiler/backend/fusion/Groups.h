@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/backend/fusion/Segments.h"
 #include "compiler/backend/Passes.h"
+#include "compiler/backend/fusion/Segments.h"
 
 #include <deque>
 

@@ -14,21 +14,20 @@ using algebra::Read;
 using algebra::Scalar;
 using shapes::kRows;
 
-
 /// More shares than this cost more to merge than they save.
 constexpr int64_t kMostShares = 32;
 /// One block would stream a tile of weights this deep for longer than its neighbours run.
 constexpr int64_t kDeep = 16L * 1024, kNarrow = 256;
 
 int64_t countShares(AttentionOp op, const Target &target, const SymbolTable &symbols) {
-  int64_t tiles = 0, groups = 1;
+  int64_t tiles = 0, groups = 1, keys = shareKeys(op.getType().getDimSize(2));
   for (Value view : op.getKeys()) {
     CacheOp cache = cacheOf(view, symbols);
     groups = cache.getRow().getDimSize(0);
     if (auto selected = view.getDefiningOp<SelectOp>())
-      tiles += ceilDiv(widthOf(selected.getSelection()), kShareKeys);
+      tiles += ceilDiv(widthOf(selected.getSelection()), keys);
     else
-      tiles += cache.isRing() ? ceilDiv(cache.getWindowAttr().getInt(), kShareKeys) : kMostShares;
+      tiles += cache.isRing() ? ceilDiv(cache.getWindowAttr().getInt(), keys) : kMostShares;
   }
   return std::clamp<int64_t>(target.cores / groups, 1, std::min(tiles, kMostShares));
 }
@@ -37,26 +36,33 @@ Value splitAttention(Algebra &b, AttentionOp op, int64_t shares) {
   Type f32 = b.getF32Type();
   int64_t heads = op.getType().getDimSize(1), width = op.getType().getDimSize(2);
   RankedTensorType perShare = Algebra::tensorOf({kRows, heads, shares}, f32);
-  auto partial = PartialAttentionOp::create(b, Algebra::tensorOf({kRows, heads, shares, width}, f32),
-                                            perShare, perShare, op.getQuery(), op.getKeys(),
-                                            op.getValues(), op.getScaleAttr());
-  // The floor keeps a row that sees nothing from taking infinity from infinity.
-  Value peak = b.reduce(algebra::Fold::Max, perShare.getShape(), f32, {partial.getPeaks()},
-                        [](Scalar z) { return z.atLeast(-std::numeric_limits<float>::max()); });
-  Value factors = b.map(perShare, {partial.getPeaks(), peak},
-                        [](Scalar own, Scalar highest) { return exp(own - highest); });
-  auto product = [](Scalar x, Scalar factor) { return x * factor; };
-  SmallVector<Read> reads = {
-      b.sum({kRows, heads, width, shares},
-            {{partial.getSums(), {b.loop(0), b.loop(1), b.loop(3), b.loop(2)}},
-             {factors, {b.loop(0), b.loop(1), b.loop(3)}}},
-            product),
-      b.sum(perShare.getShape(), {partial.getTotals(), factors}, product)};
+  auto partial = PartialAttentionOp::create(
+      b, Algebra::tensorOf({kRows, heads, shares, width}, f32), perShare, perShare, op.getQuery(),
+      op.getKeys(), op.getValues(), op.getScaleAttr());
+  // With the shares written out, the merge is elementwise, and a thread starts all its loads at
+  // once.
+  SmallVector<Read> reads;
+  for (int64_t share = 0; share < shares; ++share) {
+    SmallVector<AffineExpr> at = {b.loop(0), b.loop(1), b.fixed(share)};
+    reads.append({{partial.getPeaks(), at}, {partial.getTotals(), at}});
+    at.push_back(b.loop(2));
+    reads.push_back({partial.getSums(), at});
+  }
   if (op.getSink())
-    reads.append({peak, {op.getSink(), {b.loop(1)}}});
+    reads.push_back({op.getSink(), {b.loop(1)}});
   return b.map(op.getType(), reads, [&](ArrayRef<Scalar> in) {
-    Scalar total = op.getSink() ? in[1] + exp(in[3] - in[2]) : in[1];
-    return where(in[1].equals(0.0), in[1], in[0] / total);
+    // The floor keeps a row that sees nothing from taking infinity from infinity.
+    Scalar peak = in[0].constant(-std::numeric_limits<float>::max());
+    for (int64_t share = 0; share < shares; ++share)
+      peak = peak.atLeast(in[3 * share]);
+    Scalar zero = peak.constant(0.0), total = zero, sum = zero;
+    for (int64_t share = 0; share < shares; ++share) {
+      Scalar factor = exp(in[3 * share] - peak);
+      total = total + in[3 * share + 1] * factor;
+      sum = sum + in[3 * share + 2] * factor;
+    }
+    return where(total.equals(0.0), zero,
+                 sum / (op.getSink() ? total + exp(in.back() - peak) : total));
   });
 }
 

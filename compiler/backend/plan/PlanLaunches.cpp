@@ -11,6 +11,7 @@ namespace {
 
 /// A kernel's arguments must fit in the 4 KB that every driver allows.
 constexpr size_t kMostBuffers = 256;
+constexpr uint64_t kNegligibleNanoseconds = 1000;
 
 /// A launch, or a slab of them.
 struct Node {
@@ -21,7 +22,8 @@ struct Node {
   int64_t stage = -1;
 };
 
-/// Orders each op after the last writer of what it touches, and after the readers of what it writes.
+/// Orders each op after the last writer of what it touches, and after the readers of what it
+/// writes.
 std::vector<Node> findDependencies(plan::ProgramOp program) {
   struct History {
     std::optional<size_t> writer;
@@ -76,7 +78,7 @@ private:
   func::FuncOp taskOf(Operation *launch) {
     return symbols.lookup<func::FuncOp>(cast<plan::LaunchOp>(launch).getCalleeAttr().getAttr());
   }
-  bool accepts(const Pack &pack, Operation *op);
+  bool accepts(const Pack &pack, Operation *op, bool urgent);
   func::FuncOp kernelFor(const Pack &pack);
   void emit(Pack pack, Block *body);
 
@@ -85,13 +87,20 @@ private:
   std::map<SmallVector<Operation *>, func::FuncOp> kernels;
 };
 
-bool Packer::accepts(const Pack &pack, Operation *op) {
+bool Packer::accepts(const Pack &pack, Operation *op, bool urgent) {
   if (!isa<plan::LaunchOp>(op) || !isa<plan::LaunchOp>(pack.front()))
     return false;
   size_t buffers = op->getNumOperands();
-  for (Operation *member : pack)
-    buffers += member->getNumOperands();
-  return buffers <= kMostBuffers &&
+  uint64_t bytes = 0, nanoseconds = 0;
+  for (auto member : llvm::map_range(pack, llvm::CastTo<plan::LaunchOp>)) {
+    buffers += member.getNumOperands();
+    bytes += member.getWeightBytes();
+    nanoseconds = std::max(nanoseconds, member.getNanoseconds());
+  }
+  // What can wait does so, until there is a launch that is long enough to hide it.
+  nanoseconds = std::max(nanoseconds, bytes / target.bytesPerNanosecond);
+  bool hidden = cast<plan::LaunchOp>(op).getNanoseconds() <= nanoseconds + kNegligibleNanoseconds;
+  return buffers <= kMostBuffers && (urgent || hidden || !target.gpu) &&
          llvm::all_of(std::array{tile::kThreadsAttr, tile::kResidentAttr}, [&](StringRef name) {
            return taskOf(op)->getAttr(name) == taskOf(pack.front())->getAttr(name);
          });
@@ -120,7 +129,8 @@ func::FuncOp Packer::kernelFor(const Pack &pack) {
   Builder b(target, kernel.addEntryBlock(), kernel.getLoc());
   kernel->setAttr(tile::kFusedAttr, b.ops.getArrayAttr(members.getArrayRef()));
   kernel->setAttr(tile::kScratchAttr, b.ops.getI64IntegerAttr(scratch));
-  Val rows = Val(b, kernel.getArgument(tile::kRowEnd)) - Val(b, kernel.getArgument(tile::kRowBegin));
+  Val rows =
+      Val(b, kernel.getArgument(tile::kRowEnd)) - Val(b, kernel.getArgument(tile::kRowBegin));
   std::function<void(ArrayRef<Operation *>, Val, ValueRange)> dispatch =
       [&](ArrayRef<Operation *> rest, Val block, ValueRange buffers) {
         auto launch = cast<plan::LaunchOp>(rest.front());
@@ -133,12 +143,14 @@ func::FuncOp Packer::kernelFor(const Pack &pack) {
         if (rest.size() == 1)
           return call();
         auto grid = cast<plan::GridAttr>(launch.getGrid()[0]);
-        Val blocks = (ceilDiv(rows * grid.getScale(), grid.getTile()) + grid.getExtra()) * grid.getBlocks();
+        Val blocks =
+            (ceilDiv(rows * grid.getScale(), grid.getTile()) + grid.getExtra()) * grid.getBlocks();
         b.when(block < blocks, call, [&] {
           dispatch(rest.drop_front(), block - blocks, buffers.drop_front(launch.getNumOperands()));
         });
       };
-  dispatch(pack, {b, kernel.getArgument(tile::kBlock)}, kernel.getArguments().drop_front(tile::kFirstBuffer));
+  dispatch(pack, {b, kernel.getArgument(tile::kBlock)},
+           kernel.getArguments().drop_front(tile::kFirstBuffer));
   b.make<func::ReturnOp>();
   return kernel;
 }
@@ -166,8 +178,8 @@ void Packer::emit(Pack pack, Block *body) {
     weightBytes += launch.getWeightBytes();
   }
   auto builder = OpBuilder::atBlockEnd(body);
-  plan::LaunchOp::create(builder, pack.front()->getLoc(), kernelFor(pack).getName(), buffers, writes,
-                         builder.getArrayAttr(grid), IntegerAttr(), false, weightBytes);
+  plan::LaunchOp::create(builder, pack.front()->getLoc(), kernelFor(pack).getName(), buffers,
+                         writes, builder.getArrayAttr(grid), IntegerAttr(), false, weightBytes);
   for (Operation *op : pack)
     op->erase();
 }
@@ -186,7 +198,8 @@ void Packer::pack(plan::ProgramOp program) {
               return nodes[earlier].stage < 0 || nodes[earlier].stage == stage;
             }))
           continue;
-        Pack *pack = llvm::find_if(packs, [&](const Pack &open) { return accepts(open, node->op); });
+        Pack *pack =
+            llvm::find_if(packs, [&](const Pack &open) { return accepts(open, node->op, urgent); });
         if (pack == packs.end() && !urgent)
           continue;
         (pack == packs.end() ? packs.emplace_back() : *pack).push_back(node->op);
@@ -204,7 +217,8 @@ struct PlanLaunchesPass : impl::PlanLaunchesPassBase<PlanLaunchesPass> {
   void runOnOperation() override {
     if (failed(withTarget(getOperation(), targetName, [&](const Target &target) {
           Packer packer(getOperation(), target);
-          for (plan::ProgramOp program : llvm::to_vector(getOperation().getOps<plan::ProgramOp>())) {
+          for (plan::ProgramOp program :
+               llvm::to_vector(getOperation().getOps<plan::ProgramOp>())) {
             // In a long step every launch fills the chip, and the model's order needs least memory.
             if (program.getMaxRows() != 0)
               packer.pack(program);

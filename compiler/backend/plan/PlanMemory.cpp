@@ -38,7 +38,8 @@ void planMemory(plan::ProgramOp program) {
       if (allocation.getOffset())
         continue;
       // The rows come in multiples of the alignment, so that any offset for each row is aligned.
-      uint64_t bytes = llvm::alignTo(allocation.getBytes(), allocation.getPerRow() ? 1 : abi::kAlignment);
+      uint64_t bytes =
+          llvm::alignTo(allocation.getBytes(), allocation.getPerRow() ? 1 : abi::kAlignment);
       uint64_t offset = 0;
       for (auto [start, end] : live.at(allocation.getPerRow())) {
         if (offset + bytes <= start)
@@ -114,7 +115,11 @@ struct CheckPlanPass : impl::CheckPlanPassBase<CheckPlanPass> {
   void runOnOperation() override {
     for (plan::ProgramOp program : getOperation().getOps<plan::ProgramOp>()) {
       Checker checker;
-      if (program.walk([&](plan::LaunchOp launch) { return failed(checker.check(launch)) ? WalkResult::interrupt() : WalkResult::advance(); })
+      if (program
+              .walk([&](plan::LaunchOp launch) {
+                return failed(checker.check(launch)) ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+              })
               .wasInterrupted())
         return signalPassFailure();
     }

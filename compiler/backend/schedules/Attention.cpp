@@ -26,7 +26,7 @@ Attention::Attention(Tiling &tiling, Operation *op)
 }
 
 std::vector<Attention::Source> Attention::sourcesOf(Task &task, Val firstRow, Val lastRow,
-                                                       int64_t tileKeys) const {
+                                                    int64_t tileKeys) const {
   std::vector<Source> sources;
   Val tiles = task.i32(0);
   for (auto [keyView, valueView] : llvm::zip_equal(keys, values)) {
@@ -76,16 +76,17 @@ Val Attention::resultAt(Task &task, Val row, Val head, Val share) const {
 
 namespace {
 
+constexpr int64_t kTileKeys = 64;
+
 /// A block has one row and a few heads, which share the work of decoding each key.
 class Portable {
 public:
   explicit Portable(const Attention &a)
-      : a(a), task(a.tiling.add("attention", kShareKeys)), team(task.team),
+      : a(a), task(a.tiling.add("attention", kTileKeys)), team(task.team),
         f32(task.ops.getF32Type()), lanes(std::gcd(a.width, task.target.lanes)),
-        heads(largestDivisor(a.heads, 8)),
-        queries(task.allocate(4 * heads * a.width)), sums(task.allocate(4 * heads * a.width)),
-        weights(task.allocate(4 * heads * kShareKeys)), places(task.allocate(4 * kShareKeys)),
-        state(task.allocate(16 * heads)) {}
+        heads(largestDivisor(a.heads, 8)), queries(task.allocate(4 * heads * a.width)),
+        sums(task.allocate(4 * heads * a.width)), weights(task.allocate(4 * heads * kTileKeys)),
+        places(task.allocate(4 * kTileKeys)), state(task.allocate(16 * heads)) {}
 
   void emit();
 
@@ -116,11 +117,11 @@ private:
 };
 
 void Portable::score(const Attention::Source &source, Val first) {
-  team.each(kShareKeys, [&](Val i) {
+  team.each(kTileKeys, [&](Val i) {
     auto record = [&](Val place, function_ref<Val(int64_t)> z) {
       storeWords(place, places.at(i, 4));
       for (int64_t head = 0; head < heads; ++head)
-        store(z(head), weights.at(i, 4).at(4 * head * kShareKeys), f32);
+        store(z(head), weights.at(i, 4).at(4 * head * kTileKeys), f32);
     };
     View::Found key = source.keys.find(row, first + i, source.range);
     task.when(
@@ -132,7 +133,8 @@ void Portable::score(const Attention::Source &source, Val first) {
           task.loop(0, a.width / lanes, 1, [&](Val chunk) {
             Val values = source.keys.read(key.place, channels(chunk));
             for (int64_t head = 0; head < heads; ++head)
-              dots[head].set(fma(load(vectorOf(queries, head, chunk), f32, lanes), values, dots[head].get()));
+              dots[head].set(
+                  fma(load(vectorOf(queries, head, chunk), f32, lanes), values, dots[head].get()));
           });
           record(source.values.find(row, first + i, source.range).place,
                  [&](int64_t head) { return fold(dots[head].get(), sum) * a.scale; });
@@ -144,19 +146,23 @@ void Portable::score(const Attention::Source &source, Val first) {
 void Portable::exponentiate() {
   int64_t width = task.target.lanes;
   team.each(heads, [&](Val head) {
-    auto at = [&](Val i) { return weights.at(head, 4 * kShareKeys).at(i, 4); };
+    auto at = [&](Val i) { return weights.at(head, 4 * kTileKeys).at(i, 4); };
     Val before = load(field(head, kPeak), f32);
     Var peaks(spread(before, width)), totals(task.f32(0, width));
-    task.loop(0, kShareKeys, width, [&](Val i) { peaks.set(max(peaks.get(), load(at(i), f32, width))); });
+    task.loop(0, kTileKeys, width,
+              [&](Val i) { peaks.set(max(peaks.get(), load(at(i), f32, width))); });
     Val peak = fold(peaks.get(), larger);
-    auto power = [&](Val z) { return select(z == -kInfinity, 0.0, compute<math::ExpOp>(z - peak)); };
-    task.loop(0, kShareKeys, width, [&](Val i) {
+    auto power = [&](Val z) {
+      return select(z == -kInfinity, 0.0, compute<math::ExpOp>(z - peak));
+    };
+    task.loop(0, kTileKeys, width, [&](Val i) {
       Val e = power(load(at(i), f32, width));
       totals.set(totals.get() + e);
       store(roundTo(e, elementOf(a.query)), at(i), f32);
     });
     Val decay = power(before);
-    store(fma(load(field(head, kTotal), f32), decay, fold(totals.get(), sum)), field(head, kTotal), f32);
+    store(fma(load(field(head, kTotal), f32), decay, fold(totals.get(), sum)), field(head, kTotal),
+          f32);
     store(peak, field(head, kPeak), f32);
     store(decay, field(head, kDecay), f32);
   });
@@ -168,12 +174,13 @@ void Portable::accumulate(const Attention::Source &source) {
     for (int64_t head = 0; head < heads; ++head)
       running.emplace_back(load(vectorOf(sums, head, chunk), f32, lanes) *
                            load(field(task.i32(head), kDecay), f32));
-    task.loop(0, kShareKeys, 1, [&](Val i) {
+    task.loop(0, kTileKeys, 1, [&](Val i) {
       Val place = loadWords(places.at(i, 4));
       task.when(place != kNowhere, [&] {
         Val values = source.values.read(place, channels(chunk));
         for (int64_t head = 0; head < heads; ++head)
-          running[head].set(fma(values, load(weights.at(i, 4).at(4 * head * kShareKeys), f32), running[head].get()));
+          running[head].set(fma(values, load(weights.at(i, 4).at(4 * head * kTileKeys), f32),
+                                running[head].get()));
       });
     });
     for (int64_t head = 0; head < heads; ++head)
@@ -200,10 +207,11 @@ void Portable::emit() {
   });
   team.sync();
 
-  auto sources = a.sourcesOf(task, row, row, kShareKeys);
+  auto sources = a.sourcesOf(task, row, row, kTileKeys);
   View::Range tiles = a.tilesOf(sources, share);
   task.loop(tiles.first, tiles.end, 1, [&](Val tile) {
-    Attention::withSource(sources, tile, [&](auto &source) { score(source, source.keyAt(tile, kShareKeys)); });
+    Attention::withSource(sources, tile,
+                          [&](auto &source) { score(source, source.keyAt(tile, kTileKeys)); });
     team.sync();
     exponentiate();
     team.sync();

@@ -23,24 +23,32 @@ bool isSelected(Value view) { return wholeView(view) != view; }
 struct Shape {
   explicit Shape(const Attention &a)
       : selected(llvm::any_of(a.keys, isSelected)), separateValues(!llvm::equal(a.keys, a.values)),
-        channelGroups(ceilDiv(a.width, kMostChannels)), channels(a.width / channelGroups) {
+        channelBlocks(a.tiling.fewRows() && a.width > 128
+                          ? a.width / Panels::kColumns /
+                                largestDivisor(a.width / Panels::kColumns, 2)
+                          : 1),
+        channelGroups(ceilDiv(a.width / channelBlocks, kMostChannels)),
+        channels(a.width / channelBlocks / channelGroups) {
     bool oneRow = selected || a.tiling.fewRows();
     queryGroups = channelGroups == 1 && (!oneRow || a.heads > kQueries) ? 2 : 1;
     queries = queryGroups * kQueries;
     heads = largestDivisor(a.heads, queries);
     rows = oneRow ? 1 : queries / heads;
-    keys = oneRow || a.width > 128 ? kShareKeys : 128;
+    keys = a.tiling.fewRows() ? shareKeys(a.width) : oneRow || a.width > 128 ? 64 : 128;
     consumers = queryGroups * channelGroups * kWarpgroup;
     tileBytes = Panels::bytes(keys, a.width);
     // A selection's stage ends with a word for each key, 0 or minus infinity, to add to its z.
     biasOffset = (separateValues ? 2 : 1) * tileBytes;
     stageBytes = biasOffset + (selected ? Panels::kAlignment : 0);
     int64_t room = a.tiling.target.scratchBytes - Panels::bytes(queries, a.width) - 1024;
-    stages = std::min(room / stageBytes, a.tiling.fewRows() ? 3 : kMostStages);
+    stages =
+        std::min(room / stageBytes, a.tiling.fewRows() ? (a.width > 256 ? 1 : 3) : kMostStages);
   }
 
   bool selected, separateValues;
-  int64_t channelGroups, channels, queryGroups, queries, heads, rows, keys, consumers;
+  /// With few rows there are idle cores, so blocks too may share the channels of a head.
+  int64_t channelBlocks, channelGroups, channels, queryGroups, queries, heads, rows, keys,
+      consumers;
   int64_t tileBytes, biasOffset, stageBytes, stages;
 };
 
@@ -128,7 +136,8 @@ void Pipelined::fill(const Run &run, const Source &source, const View &view, Val
                      Panels tile, bool copies) {
   Val thread = task.team.id % kWarpgroup, chunk = thread % Panels::kChunks;
   Val to = tile.chunkAt(thread / Panels::kChunks, chunk);
-  Index channel = Index(firstHead / a.heads, a.groups) * a.width + Index(chunk, Panels::kChunks) * 8;
+  Index channel =
+      Index(firstHead / a.heads, a.groups) * a.width + Index(chunk, Panels::kChunks) * 8;
   SmallVector<View::Found> found;
   for (int64_t key = 0; key < shape.keys; key += kKeysAtOnce) {
     Val number = thread / Panels::kChunks + key;
@@ -159,7 +168,8 @@ void Pipelined::fill(const Run &run, const Source &source, const View &view, Val
         loaded.push_back(view.loadEight(place, column(i)));
     }
     for (int64_t i = batch; i < batch + std::ssize(loaded); ++i)
-      storeWords(select(found[i / panels].valid, view.decodeEight(loaded[i - batch]), 0), target(i));
+      storeWords(select(found[i / panels].valid, view.decodeEight(loaded[i - batch]), 0),
+                 target(i));
   }
 }
 
@@ -209,7 +219,8 @@ void Pipelined::mask(const Run &run, Val tile, Val stage, ArrayRef<Query> mine, 
     if (source.keys.isSelected()) {
       SmallVector<Val> bias;
       for (int64_t key = 0; key < shape.keys; key += 8)
-        bias.append(2, load(stage.at(pair, 4).at(shape.biasOffset + 4 * key), task.ops.getF32Type(), 2));
+        bias.append(
+            2, load(stage.at(pair, 4).at(shape.biasOffset + 4 * key), task.ops.getF32Type(), 2));
       return scores.set(scores.get() + join(bias));
     }
     // The run's first and last rows bound what all of its rows see.
@@ -229,7 +240,9 @@ void Pipelined::mask(const Run &run, Val tile, Val stage, ArrayRef<Query> mine, 
 void Pipelined::consume(const Run &run, const Var &use) {
   loadQueries(run);
   Val group = task.team.id / kWarpgroup, lane = task.team.id % kWarp;
-  Val queryGroup = group / shape.channelGroups, channelGroup = group % shape.channelGroups;
+  Val queryGroup = group / shape.channelGroups,
+      channelGroup =
+          group % shape.channelGroups + task.block() % shape.channelBlocks * shape.channelGroups;
   Val number = queryGroup * kQueries + task.team.id / kWarp % 4 * 16 + lane / 4;
   std::array mine = {queryAt(run, number), queryAt(run, number + 8)};
   Panels myQueries{queries.start.at(queryGroup, kQueries * Panels::kRowBytes), queries.rows};
@@ -247,12 +260,12 @@ void Pipelined::consume(const Run &run, const Var &use) {
     Val now = use.get(), stage = pipeline.stage(now);
     pipeline.awaitFull(now);
     Var scores(task.f32(0, shape.keys / 2));
-    task.make<tile::WgmmaBeginOp>(scores);
-    for (int64_t channel = 0; channel < a.width; channel += 16)
-      task.make<tile::WgmmaOp>(scores, myQueries.descriptor(0, channel),
-                               Panels{stage, shape.keys}.descriptor(0, channel),
-                               task.truth(channel > 0), false);
-    task.make<tile::WgmmaFinishOp>(scores);
+    multiply(task, scores, [&] {
+      for (int64_t channel = 0; channel < a.width; channel += 16)
+        task.make<tile::WgmmaOp>(scores, myQueries.descriptor(0, channel),
+                                 Panels{stage, shape.keys}.descriptor(0, channel),
+                                 task.truth(channel > 0), false);
+    });
     mask(run, tile, stage, mine, scores);
 
     Val z = scores.get(), before = peaks.get();
@@ -267,11 +280,11 @@ void Pipelined::consume(const Run &run, const Var &use) {
     Panels values{stage.at(channelGroup, Panels::bytes(shape.keys, shape.channels))
                       .at(shape.separateValues ? shape.tileBytes : 0),
                   shape.keys};
-    task.make<tile::WgmmaBeginOp>(sums);
-    for (int64_t key = 0; key < shape.keys; key += 16)
-      task.make<tile::WgmmaOp>(sums, rounded.slice(key / 4, 4), values.descriptor(key, 0),
-                               task.truth(true), true);
-    task.make<tile::WgmmaFinishOp>(sums);
+    multiply(task, sums, [&] {
+      for (int64_t key = 0; key < shape.keys; key += 16)
+        task.make<tile::WgmmaOp>(sums, rounded.slice(key / 4, 4), values.descriptor(key, 0),
+                                 task.truth(true), true);
+    });
     pipeline.release(now);
     use.set(now + 1);
   });
@@ -293,15 +306,16 @@ void Pipelined::consume(const Run &run, const Var &use) {
 }
 
 void Pipelined::emit() {
-  int64_t bands = a.groups * a.heads / shape.heads, perTile = bands * a.shares;
+  int64_t bands = a.groups * a.heads / shape.heads,
+          perTile = bands * a.shares * shape.channelBlocks;
   task.setGrid(perTile, shape.rows);
   // Later rows see more keys, so they start first.
   Val last = ceilDiv(task.rowEnd() - task.rowBegin(), shape.rows) - 1;
   firstRow = task.rowBegin() + (last - task.block() / perTile) * shape.rows;
-  firstHead = task.block() / a.shares % bands * shape.heads;
-  share = task.block() % a.shares;
+  firstHead = task.block() / (a.shares * shape.channelBlocks) % bands * shape.heads;
+  share = task.block() / shape.channelBlocks % a.shares;
   // A narrow kernel leaves registers for the next one to start in.
-  if (shape.consumers == kWarpgroup && shape.channels <= 64)
+  if (shape.consumers == kWarpgroup && shape.channels + shape.keys <= 160)
     task.residentBlocks = 2;
   task.team.sync();
   task.awaitInputs();
@@ -324,7 +338,8 @@ bool suitsWgmma(const Attention &a) {
   Shape shape(a);
   return a.tiling.target.gpu && elementOf(a.query).isBF16() && llvm::all_of(a.keys, holdsBf16) &&
          llvm::all_of(a.values, holdsBf16) && a.scale > 0 && shape.channelGroups <= 2 &&
-         a.width % (shape.channelGroups * Panels::kColumns) == 0 && shape.stages >= 1;
+         shape.channels % Panels::kColumns == 0 && a.width % shape.channels == 0 &&
+         shape.stages >= 1;
 }
 
 void schedulePipelined(const Attention &attention) { Pipelined(attention).emit(); }

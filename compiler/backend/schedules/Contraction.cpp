@@ -50,7 +50,7 @@ ContractionTile::ContractionTile(const Contraction &c, StringRef schedule, int64
                  : std::nullopt),
       task(c.tiling.add(c.describe(schedule), threads)), rows(rows), columns(columns),
       columnTiles(ceilDiv(c.width, columns)) {
-  task.weightBytes = c.count() * c.weight.sliceBytes() * (c.routes ? c.parts : 1);
+  task.weightBytes = c.count() * c.parts * c.weight.tiles * c.weight.tileBytes();
   int64_t across = columnTiles * (sorted ? 1 : c.parts);
   int64_t scale = sorted ? c.parts : 1, extra = sorted ? slicesOf(c) : 0;
   task.setGrid(across, rows, scale, extra);
@@ -65,7 +65,7 @@ ContractionTile::ContractionTile(const Contraction &c, StringRef schedule, int64
     place = within / height;
   }
   columnTile = place % columnTiles;
-  if (c.routes)
+  if (sorted || (c.routes && !routesAreSettled(c.members[0])))
     awaitInputs();
   if (sorted) {
     Val entry = loadWords(task.buffer(sorted->second).at(rowTile, 4L * kTileFields), kTileFields);
@@ -76,8 +76,9 @@ ContractionTile::ContractionTile(const Contraction &c, StringRef schedule, int64
   first = task.rowBegin() + rowTile * rows;
   count = rows == 1 ? task.i32(1) : min(task.rowEnd() - first, rows);
   // Groups lie one after the other, as the slices of a routed weight do.
-  slice = !c.routes ? part
-                    : min(max(loadWords(task.rowOf(c.routes, first).at(part, 4)), 0), slicesOf(c) - 1);
+  slice = !c.routes
+              ? part
+              : min(max(loadWords(task.rowOf(c.routes, first).at(part, 4)), 0), slicesOf(c) - 1);
 }
 
 void ContractionTile::awaitInputs() {
@@ -87,7 +88,7 @@ void ContractionTile::awaitInputs() {
 
 std::pair<Val, Val> ContractionTile::locate(Val i) const {
   if (!sorted)
-    return {first + i, part};
+    return {rows == 1 ? first : first + i, part};
   Val pick = loadWords(task.buffer(sorted->first).at(first + i, 4));
   return {pick / contraction.parts, pick % contraction.parts};
 }
@@ -144,11 +145,12 @@ void ContractionTile::runEpilogue(function_ref<Val(Val, ArrayRef<Index>)> sums) 
   int64_t perTile = std::min(columns, c.width) / piece, perPart = c.width / piece;
   RowProgram epilogue(task, c.fused);
   for (int64_t member = 0; member < c.count(); ++member) {
-    epilogue.provide(ContractOp(c.members[member]), [&, member](const Slot &slot, ArrayRef<Index> local) {
-      Index start = Index(slot.number % perTile, perTile) * piece + member * columns;
-      return sums(slot.number / perTile,
-                  mapColumns(local, [&](const Index &column) { return start + column; }));
-    });
+    epilogue.provide(
+        ContractOp(c.members[member]), [&, member](const Slot &slot, ArrayRef<Index> local) {
+          Index start = Index(slot.number % perTile, perTile) * piece + member * columns;
+          return sums(slot.number / perTile,
+                      mapColumns(local, [&](const Index &column) { return start + column; }));
+        });
   }
   epilogue.demandEffects();
   epilogue.run(c.parts * perPart, rows * perTile, count * perTile, [&](Slot &slot) {
@@ -157,7 +159,8 @@ void ContractionTile::runEpilogue(function_ref<Val(Val, ArrayRef<Index>)> sums) 
     if (perPart % perTile != 0)
       slot.valid = segment < perPart;
     slot.row = row;
-    slot.segment = Index(itsPart, c.parts) * perPart + Index(select(slot.valid, segment, 0), perPart);
+    slot.segment =
+        Index(itsPart, c.parts) * perPart + Index(select(slot.valid, segment, 0), perPart);
   });
 }
 
@@ -205,9 +208,12 @@ std::pair<BufferUse, BufferUse> scheduleSorting(Tiling &tiling, Value routes, in
   });
   team.sync();
   // The order within a route varies from run to run, but no result depends on a row's place.
-  team.each(total, [&](Val i) {
-    storeWords(task.rowBegin() * parts + i, task.buffer(writing(picks)).at(claim(i), 4));
-  }, 4);
+  team.each(
+      total,
+      [&](Val i) {
+        storeWords(task.rowBegin() * parts + i, task.buffer(writing(picks)).at(claim(i), 4));
+      },
+      4);
   return {picks, tiles};
 }
 

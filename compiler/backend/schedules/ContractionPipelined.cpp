@@ -1,5 +1,6 @@
 // A contraction of many rows. The weights are the left operand of `wgmma`, so they are decoded in
-// registers, in any format; the rows are the right operand, so they can be gathered by their routes.
+// registers, in any format; the rows are the right operand, so they can be gathered by their
+// routes.
 #include "compiler/backend/schedules/Contraction.h"
 #include "compiler/backend/schedules/Hopper.h"
 
@@ -56,7 +57,8 @@ void Pipelined::produce(const Pipeline &pipeline) {
   Val firstRow = thread / Panels::kChunks;
   SmallVector<Val> inputs;
   for (int64_t row = 0; row < tile.rows; row += kRowsAtOnce)
-    inputs.push_back(tile.inputAt(tile.inputRow(min(firstRow + row, tile.count - 1))).at(chunk, 16));
+    inputs.push_back(
+        tile.inputAt(tile.inputRow(min(firstRow + row, tile.count - 1))).at(chunk, 16));
   // The copies of the weights are spread over the warps.
   Val mine = thread / kWarp + thread % kWarp * 4;
   Val copies = mine < tile.weightTiles(), present = tile.hasWeights(mine);
@@ -79,7 +81,7 @@ void Pipelined::produce(const Pipeline &pipeline) {
     for (auto [i, input] : llvm::enumerate(inputs)) {
       auto row = static_cast<int64_t>(i) * kRowsAtOnce;
       task.make<tile::CopyOp>(to.at(row * Panels::kRowBytes), input.at(record, Panels::kRowBytes),
-                              firstRow + row < tile.count);
+                              task.truth(true));
     }
     task.make<tile::CopyArriveOp>(full);
   });
@@ -89,23 +91,41 @@ void Pipelined::produce(const Pipeline &pipeline) {
 void Pipelined::consume(const Pipeline &pipeline, Val results) {
   Val warp = task.team.id / kWarp;
   Var sums(task.f32(0, tile.rows / 2));
-  task.loop(0, c.weight.records, 1, [&](Val record) {
+  auto decode = [&](Val record) {
     pipeline.awaitFull(record);
+    SmallVector<Val> operands;
+    for (const auto &term :
+         c.weight.fragments(pipeline.stage(record).at(inputBytes).at(warp, c.weight.recordBytes),
+                            {task.team.id % kWarp, kWarp}))
+      llvm::append_range(operands, term);
+    return join(operands);
+  };
+  // Each record is decoded while the one before is multiplied. Two sets of registers take turns,
+  // since `wgmma` reads its operands for as long as it runs.
+  std::array<Var, 2> operands = {Var(decode(task.i32(0))), Var(task.i32(0, 16 * c.weight.terms()))};
+  auto step = [&](Val record, size_t turn) {
+    Val left = operands.at(turn).get();
     Panels input{pipeline.stage(record), tile.rows};
-    auto terms = c.weight.fragments(input.start.at(inputBytes).at(warp, c.weight.recordBytes),
-                                    {task.team.id % kWarp, kWarp});
-    // While this warpgroup waits and decodes, the other has the tensor cores.
-    task.make<tile::WgmmaBeginOp>(sums);
-    for (const auto &operands : terms)
-      for (int64_t step = 0; step < 4; ++step)
-        task.make<tile::WgmmaOp>(sums, operands[step], input.descriptor(0, 16 * step),
-                                 task.truth(true), false);
-    task.make<tile::WgmmaFinishOp>(sums);
+    multiply(
+        task, sums,
+        [&] {
+          for (int64_t i = 0; i < left.lanes() / 4; ++i)
+            task.make<tile::WgmmaOp>(sums, left.slice(4 * i, 4), input.descriptor(0, i % 4 * 16),
+                                     task.truth(true), false);
+        },
+        // After the last record this decodes it again, which costs less than a branch.
+        [&] { operands.at(1 - turn).set(decode(min(record + 1, c.weight.records - 1))); });
     pipeline.release(record);
+  };
+  task.loop(0, c.weight.records - 1, 2, [&](Val record) {
+    step(record, 0);
+    step(record + 1, 1);
   });
+  if (c.weight.records % 2 != 0)
+    step(task.i32(c.weight.records - 1), 0);
   // The results take the place of the stages.
   syncConsumers(task, consumers);
-  unload(sums.get(), results.at(warp, bytesOf(element, kWarpColumns)));
+  unload(sums.get() * c.weight.sumFactor(), results.at(warp, bytesOf(element, kWarpColumns)));
 }
 
 /// A thread has columns g and g + 8 of the rows 2t and 2t + 1 of every eight.
@@ -114,7 +134,8 @@ void Pipelined::unload(Val sums, Val results) {
   if (element.isBF16()) {
     Val mine = results.at(lane / 16 * 8 + lane % 8, resultStride).at(lane / 8 % 2, 16);
     for (int64_t row = 0; row < tile.rows; row += 16)
-      task.make<tile::StoreMatrixOp>(mine.at(row * resultStride), packPairs(sums.slice(row / 2, 8)));
+      task.make<tile::StoreMatrixOp>(mine.at(row * resultStride),
+                                     packPairs(sums.slice(row / 2, 8)));
     return;
   }
   Val mine = results.at(lane % 4 * 2, resultStride).at(lane / 4, 4);
@@ -126,7 +147,8 @@ void Pipelined::emit() {
   int64_t stageBytes =
       roundUp(inputBytes + tile.weightTiles() * c.weight.recordBytes, Panels::kAlignment);
   int64_t resultBytes = tile.rows * resultStride;
-  int64_t stages = std::clamp<int64_t>((task.target.scratchBytes - 1024) / stageBytes, 2, kMostStages);
+  int64_t stages =
+      std::clamp<int64_t>((task.target.scratchBytes - 1024) / stageBytes, 2, kMostStages);
   Val results = task.allocate(0);
   Pipeline pipeline(task, stages, std::max(stageBytes, ceilDiv(resultBytes, stages)),
                     kWarpgroup + tile.weightTiles(), consumers / kWarp);
@@ -134,9 +156,7 @@ void Pipelined::emit() {
   tile.awaitInputs();
 
   task.when(tile.count > 0, [&] {
-    splitRoles(
-        task, consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
-    task.team.sync();
+    splitRoles(task, consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
     task.scratchTop = resultBytes;
     tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
       Val sums = gather(results.at(i, resultStride), element, columns, 128 / bitsOf(element) * 2);

@@ -16,7 +16,8 @@ struct Shape {
 
 Shape chooseShape(const Contraction &c) {
   const Target &target = c.tiling.target;
-  Shape shape{.tileColumns = roundUp(kWidestTile / c.count() / (c.tiling.fewRows() ? 2 : 1), c.unit)};
+  Shape shape{.tileColumns =
+                  roundUp(kWidestTile / c.count() / (c.tiling.fewRows() ? 2 : 1), c.unit)};
   shape.tileColumns = std::min(shape.tileColumns, roundUp(c.width, c.unit));
   if (c.tiling.fewRows()) {
     shape.rows = 1;
@@ -25,11 +26,13 @@ Shape chooseShape(const Contraction &c) {
     // The tile's input stays in the second-level cache.
     constexpr int64_t kInputBytes = 512L * 1024;
     shape.rows = target.gpu ? 2 : 6;
-    shape.tileRows = shape.rows * std::clamp<int64_t>(kInputBytes / (4 * c.depth * shape.rows), 2, 16);
+    shape.tileRows =
+        shape.rows * std::clamp<int64_t>(kInputBytes / (4 * c.depth * shape.rows), 2, 16);
   }
   int64_t room = target.registerFloats * 3 / 4 / (kLanes * shape.rows);
-  shape.panels = std::gcd(c.count() * shape.tileColumns / kLanes,
-                          int64_t(llvm::bit_floor(std::clamp<uint64_t>(room, 1, target.gpu ? 1 : 4))));
+  shape.panels =
+      std::gcd(c.count() * shape.tileColumns / kLanes,
+               int64_t(llvm::bit_floor(std::clamp<uint64_t>(room, 1, target.gpu ? 1 : 4))));
   return shape;
 }
 
@@ -66,7 +69,8 @@ SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inpu
       }
       Var *sum = sums.begin();
       for (Val input : inputs) {
-        Val x = gather(input, element, {Index(number, c.depth / run) * run + Index(step, run)}, c.depth);
+        Val x = gather(input, element, {Index(number, c.depth / run) * run + Index(step, run)},
+                       c.depth);
         for (Val value : values) {
           sum->set(fma(value, x, sum->get()));
           ++sum;
@@ -108,7 +112,8 @@ void schedulePortable(const Contraction &c) {
     SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels);
     Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
     for (int64_t i = 0; i < std::ssize(sums); ++i)
-      store(sums[i].get(), corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)), f32);
+      store(sums[i].get(), corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)),
+            f32);
   });
   team.sync();
 

@@ -4,13 +4,16 @@
 // Each warp has a ring of its own in scratch, which it fills by bulk copies before the kernel waits
 // for its input. The warps meet only for the prologue and the epilogue.
 #include "compiler/backend/schedules/Contraction.h"
+#include "compiler/backend/schedules/Schedules.h"
 
 namespace tenon::backend {
 namespace {
 
 constexpr int64_t kWarps = 8, kMmaRows = 8;
-/// Deeper queues than about 64 KB for each multiprocessor delay the loads that others wait for.
-constexpr int64_t kChunkBytes = 2304, kRingBytes = 4608, kBlocksPerCore = 2;
+constexpr int64_t kChunkBytes = 2816;
+/// What the rings of all blocks hold together, and the most for one warp. Deeper queues delay the
+/// loads that others wait for.
+constexpr int64_t kQueueBytes = 8L << 20, kMostRingBytes = 8448;
 constexpr int64_t kMostSumBytes = 24L * 1024;
 
 /// The depth is cut into `slices`. A warp takes one slice of one tile of weights at a time, in
@@ -19,14 +22,21 @@ struct Shape {
   explicit Shape(const Contraction &c)
       : rows(c.routes ? 1 : c.tiling.maxRows), slices(largestDivisor(c.weight.records, kWarps)),
         records(largestDivisor(c.weight.records / slices, kChunkBytes / c.weight.recordBytes)),
-        chunks(c.weight.records / slices / records), chunkBytes(records * c.weight.recordBytes),
-        stages(std::max<int64_t>(kRingBytes / chunkBytes, 2)) {
-    int64_t blocks = std::max<int64_t>(kBlocksPerCore * c.tiling.target.cores / c.parts, 1);
+        chunks(c.weight.records / slices / records), chunkBytes(records * c.weight.recordBytes) {
+    // Every block repeats the prologue, so a kernel that has one gets fewer.
+    int64_t perCore = kQuickBlocksPerCore / (c.hasPrologue() ? 2 : 1);
+    int64_t wanted = std::max<int64_t>(perCore * c.tiling.target.cores / c.parts, 1);
     int64_t widest = kMostSumBytes / (4 * slices * rows * c.count()) / c.unit * c.unit;
-    columns = std::max(std::min(roundUp(ceilDiv(c.width, blocks), c.unit), widest), c.unit);
+    columns = std::max(std::min(roundUp(ceilDiv(c.width, wanted), c.unit), widest), c.unit);
+
+    int64_t chunkOfEach = c.parts * ceilDiv(c.width, columns) * kWarps * chunkBytes;
+    int64_t mine = ceilDiv(c.count() * columns / PackedWeight::kRows * slices, kWarps) * chunks;
+    stages = std::min(
+        mine, std::max<int64_t>(
+                  std::min(ceilDiv(kQueueBytes, chunkOfEach), kMostRingBytes / chunkBytes), 2));
   }
 
-  int64_t rows, slices, records, chunks, chunkBytes, stages, columns;
+  int64_t rows, slices, records, chunks, chunkBytes, columns, stages;
 };
 
 class Streaming {
@@ -43,6 +53,7 @@ public:
   void emit();
 
 private:
+  Val chunkAt(Val number);
   /// Starts the copy of this warp's chunk `number`, if it has one.
   void fetch(Val number);
   /// The right operands of the four `mma` for the record `record` of the depth.
@@ -56,16 +67,24 @@ private:
   Val warp, lane;
   int64_t units;
   Val myChunks, ring, barriers, stage;
+  /// Each lane has the address of one of the next 32 chunks, so that the loop computes none.
+  Var source;
 };
 
+Val Streaming::chunkAt(Val number) {
+  Val unit = warp + number / shape.chunks * kWarps;
+  return tile.weightsOf(unit / shape.slices)
+      .at(unit % shape.slices * shape.chunks + number % shape.chunks, shape.chunkBytes);
+}
+
 void Streaming::fetch(Val number) {
-  task.when((lane == 0) & (number < myChunks), [&] {
-    Val unit = warp + number / shape.chunks * kWarps, slot = number % shape.stages;
-    Val from = tile.weightsOf(unit / shape.slices)
-                   .at(unit % shape.slices * shape.chunks + number % shape.chunks, shape.chunkBytes);
-    task.make<tile::BulkCopyOp>(ring.at(slot, shape.chunkBytes), from, barriers.at(slot, 8),
+  task.when((lane == number % kWarp) & (number < myChunks), [&] {
+    Val slot = number % shape.stages;
+    task.make<tile::BulkCopyOp>(ring.at(slot, shape.chunkBytes), source.get(), barriers.at(slot, 8),
                                 static_cast<uint64_t>(shape.chunkBytes), /*once=*/true);
   });
+  if (ceilDiv(units, kWarps) * shape.chunks > kWarp)
+    task.when(number % kWarp == kWarp - 1, [&] { source.set(chunkAt(number + 1 + lane)); });
 }
 
 Val Streaming::inputOperands(Val record) {
@@ -120,13 +139,14 @@ void Streaming::multiply(Val sums, int64_t sumColumns) {
 }
 
 void Streaming::emit() {
-  task.residentBlocks = kBlocksPerCore + 1;
+  task.residentBlocks = kQuickBlocksPerCore;
   task.when(lane == 0, [&] {
     for (int64_t slot = 0; slot < shape.stages; ++slot)
       task.make<tile::MbarrierInitOp>(barriers.at(8 * slot), uint64_t{1});
     task.make<tile::ProxyFenceOp>();
   });
   task.make<tile::SyncWarpOp>();
+  source = Var(chunkAt(lane));
   task.loop(0, shape.stages, 1, [&](Val number) { fetch(number); });
   tile.awaitInputs();
 
@@ -146,7 +166,7 @@ void Streaming::emit() {
                         columns, sumColumns);
       total = total ? total + part : part;
     }
-    return roundTo(total, elementOf(ContractOp(c.members[0])));
+    return roundTo(total * c.weight.sumFactor(), elementOf(ContractOp(c.members[0])));
   });
 }
 

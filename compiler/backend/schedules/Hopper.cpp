@@ -38,19 +38,30 @@ void Pipeline::release(Val use) const {
             [&] { task.make<tile::MbarrierArriveOp>(fullBarrier(use).at(8)); });
 }
 
+void multiply(Task &task, const Var &sums, function_ref<void()> issue,
+              function_ref<void()> meanwhile) {
+  task.make<tile::WgmmaBeginOp>(sums);
+  issue();
+  task.make<tile::WgmmaCommitOp>();
+  if (meanwhile)
+    meanwhile();
+  task.make<tile::WgmmaFinishOp>(sums);
+}
+
 void splitRoles(Task &task, int64_t consumers, function_ref<void()> consume,
                 function_ref<void()> produce) {
   // What each of three warpgroups starts with, and what a consumer and the producer work with.
   constexpr uint64_t kEven = 168, kMany = 208, kFew = 88;
   auto with = [&](uint64_t registers, function_ref<void()> work) {
-    if (consumers == kWarpgroup)
-      return work();
-    task.make<tile::SetRegistersOp>(registers, registers > kEven);
+    if (consumers > kWarpgroup)
+      task.make<tile::SetRegistersOp>(registers, registers > kEven);
     work();
-    task.make<tile::SetRegistersOp>(kEven, kEven > registers);
+    // Or the producer might take its registers back before the consumers have had them.
+    task.team.sync();
+    if (consumers > kWarpgroup)
+      task.make<tile::SetRegistersOp>(kEven, kEven > registers);
   };
-  task.when(
-      task.team.id < consumers, [&] { with(kMany, consume); }, [&] { with(kFew, produce); });
+  task.when(task.team.id < consumers, [&] { with(kMany, consume); }, [&] { with(kFew, produce); });
 }
 
 void syncConsumers(Task &task, int64_t threads) {

@@ -32,7 +32,8 @@ struct Panels {
 class Pipeline {
 public:
   /// A stage is full after `producers` arrivals. The whole team must call this, and then sync.
-  Pipeline(Task &task, int64_t stages, int64_t stageBytes, int64_t producers, int64_t consumerWarps);
+  Pipeline(Task &task, int64_t stages, int64_t stageBytes, int64_t producers,
+           int64_t consumerWarps);
 
   Val stage(Val use) const { return memory.at(use % stages, stageBytes); }
   /// Where producers arrive.
@@ -48,8 +49,12 @@ private:
   Val memory, barriers;
 };
 
+/// Adds the `wgmma` ops that `issue` makes to `sums`, and runs `meanwhile` before waiting for them.
+void multiply(Task &task, const Var &sums, function_ref<void()> issue,
+              function_ref<void()> meanwhile = {});
+
 /// Runs `consume` on the first `consumers` threads of the block, and `produce` on the warpgroup
-/// after them, which lends the others registers for that time.
+/// after them, which lends the others registers for that time. All have ended when this does.
 void splitRoles(Task &task, int64_t consumers, function_ref<void()> consume,
                 function_ref<void()> produce);
 

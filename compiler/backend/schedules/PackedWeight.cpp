@@ -8,6 +8,11 @@ namespace {
 /// A thread has 32 values of a record, and loads them 16 bytes at a time.
 constexpr int64_t kPerThread = 32, kChunkBytes = 16;
 
+/// Scales that are powers of two also make up for the codes' bias, which saves a multiplication for
+/// each pair. To leave room for that, operands are 2^48 too small, and the sums are corrected. So
+/// scales up to 2^49 are exact, and larger ones give infinities.
+constexpr int kHeadroom = 48;
+
 /// Where a thread's value `i` lies in the tile. This is the layout of four `mma` operands in a row.
 template <typename T>
 std::pair<T, T> fragmentValue(T lane, T i) {
@@ -28,17 +33,26 @@ T valueInField(T field, int64_t bits) {
 
 PackedWeight::PackedWeight(WeightOp weight, WeightOrder order, int64_t groups,
                            const SymbolTable &symbols)
-    : storage(weight, symbols), order(order), groups(groups),
-      rows(weight.getType().getShape().take_back(2).front() / groups),
+    : storage(weight, symbols), order(order), stacked(weight.getType().getRank() > 2),
+      groups(stacked && !weight.isSliced() ? weight.getType().getDimSize(0) : groups),
+      rows(weight.getType().getShape().take_back(2).front() / (stacked ? 1 : groups)),
       columns(weight.getType().getShape().back()), tiles(ceilDiv(rows, kRows)),
       records(ceilDiv(columns, kColumns)) {
   for (PlaneAttr plane : storage.planes) {
-    int64_t covered = std::gcd(plane.getRows(), groups > 1 ? std::gcd(rows, kRows) : kRows);
-    parts.push_back({plane.getElementType(), covered, std::gcd(plane.getColumns(), kColumns),
-                     recordBytes});
+    int64_t covered =
+        std::gcd(plane.getRows(), groups > 1 && !stacked ? std::gcd(rows, kRows) : kRows);
+    parts.push_back(
+        {plane.getElementType(), covered, std::gcd(plane.getColumns(), kColumns), recordBytes});
     recordBytes += roundUp(bytesOf(plane.getElementType(), parts.back().count()), kChunkBytes);
   }
 }
+
+bool PackedWeight::foldsScales() const {
+  return order == WeightOrder::Fragments && storage.hasFastPairs() &&
+         isa<Float8E8M0FNUType>(parts[1].element);
+}
+
+double PackedWeight::sumFactor() const { return std::ldexp(1.0, foldsScales() ? kHeadroom : 0); }
 
 Index PackedWeight::placeOf(const Part &part, const Index &row, const Index &column) const {
   if (order == WeightOrder::Panels)
@@ -83,7 +97,8 @@ Val PackedWeight::fragmentBits(const Part &part, Val record, const Index &lane) 
   return gatherBits(record.at(part.offset), part.element, places, part.count());
 }
 
-SmallVector<PackedWeight::Operands, 1> PackedWeight::fragments(Val record, const Index &lane) const {
+SmallVector<PackedWeight::Operands, 1> PackedWeight::fragments(Val record,
+                                                               const Index &lane) const {
   auto operands = [](Val pairs) {
     return Operands{pairs.slice(0, 4), pairs.slice(4, 4), pairs.slice(8, 4), pairs.slice(12, 4)};
   };
@@ -95,8 +110,9 @@ SmallVector<PackedWeight::Operands, 1> PackedWeight::fragments(Val record, const
     if (storage.isPlainBf16())
       return {operands(join(chunks))};
     auto evens = llvm::map_to_vector(llvm::seq(kPerThread / 2), [](int64_t i) { return 2 * i; });
-    return {operands(
-        storage.decodePairs(join(chunks), fragmentBits(parts[1], record, lane).pick(evens)))};
+    Val codes = join(chunks), scales = fragmentBits(parts[1], record, lane).pick(evens);
+    return {operands(foldsScales() ? multiplyPairs(storage.spreadPairs(codes), powerPair(scales))
+                                   : storage.decodePairs(codes, scales))};
   }
   Val rest = storage.decode(llvm::map_to_vector(
       parts, [&](const Part &part) { return fragmentBits(part, record, lane); }));
@@ -122,7 +138,8 @@ std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
     task.team.each(records * words, [&](Val item) {
       auto [row, column] = valueAt(part, item % words * lanes + task.iota(lanes));
       // Padding repeats the edge, so that it is finite if the weights are.
-      row = task.block() / tiles * rows + min(task.block() % tiles * kRows + row, rows - 1);
+      row = task.block() / tiles * (stacked ? roundUp(rows, layout.getRows()) : rows) +
+            min(task.block() % tiles * kRows + row, rows - 1);
       column = min(item / words * kColumns + column, columns - 1) / layout.getColumns();
       SmallVector<Val> fields;
       for (int64_t i = 0; i < lanes; ++i) {
@@ -131,7 +148,10 @@ std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
                          (column[i] % perByte * bits));
       }
       Val to = tile.at(item / words, recordBytes).at(item % words, lanes * bits / 8);
-      store(join(fields), to.at(part.offset), task.ops.getIntegerType(bits));
+      Val packed = join(fields);
+      if (plane == 1 && foldsScales())
+        packed = min(packed + (storage.deficit() - kHeadroom), 255);
+      store(packed, to.at(part.offset), task.ops.getIntegerType(bits));
     });
   }
   return {&task, groups * tiles};

@@ -38,14 +38,20 @@ public:
   /// that bfloat16 cannot hold come as the sum of three such lists.
   using Operands = std::array<Val, 4>;
   SmallVector<Operands, 1> fragments(Val record, const Index &lane) const;
-  int64_t terms() const { return storage.element.isBF16() ? 1 : 3; }
+  /// The power of two that sums of those operands must be multiplied by.
+  double sumFactor() const;
+  int64_t terms() const {
+    return storage.element.isBF16() || storage.isPlainBf16() || storage.hasFastPairs() ? 1 : 3;
+  }
 
   /// The kernel that reorders one slice, and its blocks.
   std::pair<Task *, int64_t> schedulePacking(Tiling &tiling) const;
 
   Storage storage;
   WeightOrder order;
-  /// Of one group.
+  /// Whether the matrices have an axis of their own.
+  bool stacked;
+  /// The matrices in one slice, and the extents of each.
   int64_t groups, rows, columns, tiles;
   int64_t records, recordBytes = 0;
 
@@ -59,6 +65,7 @@ private:
     bool isFull() const { return rows * columns == 1; }
   };
 
+  bool foldsScales() const;
   Index placeOf(const Part &part, const Index &row, const Index &column) const;
   /// The row and column of the first value that the elements at `places` cover.
   std::pair<Val, Val> valueAt(const Part &part, Val places) const;

@@ -36,18 +36,26 @@ void scheduleRows(Tiling &tiling, FusedOp fused) {
 
   // A step of few rows is bound by latency, so on a GPU its blocks get little to do.
   bool urgent = tiling.fewRows() && task.target.gpu;
-  int64_t work = program.widestPhase(), goal = urgent ? 1024 : 8192;
+  int64_t work = 1, turns = 0;
+  for (Operation &op : fused.getOps()) {
+    if (isa<linalg::GenericOp, GatherOp, CommitOp, OutputOp>(op))
+      work = std::max(work, costOf(&op));
+    turns += loopTurns(&op);
+  }
+  int64_t goal = urgent ? 1024 : 8192;
   int64_t scratch = task.target.scratchBytes / 6, finest = fused.getSegmentsAttr().getInt();
   int64_t segments = 1;
-  for (int64_t count = 2; count <= finest && (work / segments >= 2 * goal ||
-                                              program.slotBytes(segments) > scratch); ++count)
-    if (finest % count == 0 && work / count >= goal / 8)
+  for (int64_t count = 2;
+       count <= finest && (work / segments >= 2 * goal || program.slotBytes(segments) > scratch);
+       ++count)
+    if (finest % count == 0 && (work / count >= goal / 8 || program.slotBytes(segments) > scratch))
       segments = count;
   int64_t rows = std::min({goal * segments / work, scratch / (program.slotBytes(segments) + 1),
                            urgent ? int64_t{1} : int64_t{64}});
   rows = std::max<int64_t>(rows, 1);
 
-  task.residentBlocks = 3;
+  task.residentBlocks = urgent ? kQuickBlocksPerCore : 3;
+  task.nanoseconds = 200 * program.barriers() + 400 * turns + work / segments / 4;
   task.setGrid(segments, rows);
   task.awaitInputs();
   Val first = task.rowBegin() + task.block() / segments * rows;
@@ -77,9 +85,10 @@ void scheduleFlush(Tiling &tiling, FlushOp flush) {
       };
       // An older row would share its slot with a newer one.
       task.when(position >= task.fact(row, &abi::Row::end) - capacity, [&] {
-        store(load(in({BufferUse::Staged, flush.getView(), plane}, row), field, ceilDiv(unit, 4)),
-              in(writing({BufferUse::Cache, flush.getView(), plane}), ring.ringPlace(row, position)),
-              field);
+        store(
+            load(in({BufferUse::Staged, flush.getView(), plane}, row), field, ceilDiv(unit, 4)),
+            in(writing({BufferUse::Cache, flush.getView(), plane}), ring.ringPlace(row, position)),
+            field);
       });
     });
   }
@@ -88,6 +97,7 @@ void scheduleFlush(Tiling &tiling, FlushOp flush) {
 Task &scheduleFill(Tiling &tiling) {
   constexpr int64_t kChunk = 16;
   Task &task = tiling.add("fill");
+  task.function->setAttr(tile::kFillAttr, task.ops.getUnitAttr());
   Val table = task.buffer(tiling.temporary(0, false));
   Val tensor = task.buffer(tiling.temporary(0, false));
   Val key = task.rowBegin(), first = task.block() * abi::kFillChunksPerBlock;
@@ -95,7 +105,8 @@ Task &scheduleFill(Tiling &tiling) {
     int64_t lanes = kChunk / unit;
     task.when(task.rowEnd() == unit, [&] {
       task.team.each(min(task.span() - first, abi::kFillChunksPerBlock), [&](Val item) {
-        Val picks = abi::fillHash(key, (first + item) * lanes + task.iota(lanes)) % abi::kFillTableSize;
+        Val picks =
+            abi::fillHash(key, (first + item) * lanes + task.iota(lanes)) % abi::kFillTableSize;
         SmallVector<Val> units;
         for (int64_t lane = 0; lane < lanes; ++lane)
           units.push_back(loadWords(table.at(picks[lane], sizeof(uint32_t))));

@@ -14,7 +14,10 @@ public:
       : op(op), task(tiling.add("index_scores", kGroups * kWarpgroup)), scores(task, op),
         keys(task, op.getKeys()), heads(widthOf(op.getWeights())), padded(roundUp(heads, 8)),
         // Rows can share a pass over the keys unless each has its own candidates.
-        rows(tiling.fewRows() || op.getCandidates() ? 1 : std::max<int64_t>(kMostQueries * 128 / std::max<int64_t>(keys.width, 128) / padded, 1)),
+        rows(tiling.fewRows() || op.getCandidates()
+                 ? 1
+                 : std::max<int64_t>(
+                       kMostQueries * 128 / std::max<int64_t>(keys.width, 128) / padded, 1)),
         queries{task.allocate(Panels::bytes(rows * padded, keys.width), Panels::kAlignment),
                 rows * padded},
         quarter(task.team.id % 4) {}
@@ -39,17 +42,20 @@ private:
 void Scoring::loadQueries(Val first, Val end) {
   int64_t chunks = keys.width / 8;
   task.team.sync();
-  task.team.each(queries.rows * chunks, [&](Val item) {
-    Val query = item / chunks, chunk = item % chunks;
-    Val from = task.rowOf(op.getQuery(), min(first + query / padded, end - 1))
-                   .at(min(query % padded, heads - 1), 2 * keys.width);
-    // Chunk c of the operand holds pair c of each quarter.
-    SmallVector<Val> pairs;
-    for (int64_t part = 0; part < 4; ++part)
-      pairs.push_back(loadWords(from.at(chunk, 4).at(part * keys.width / 2)));
-    storeWords(join(pairs), queries.chunkAt(query, chunk % Panels::kChunks)
-                                .at(chunk / Panels::kChunks, queries.panelBytes()));
-  }, 4);
+  task.team.each(
+      queries.rows * chunks,
+      [&](Val item) {
+        Val query = item / chunks, chunk = item % chunks;
+        Val from = task.rowOf(op.getQuery(), min(first + query / padded, end - 1))
+                       .at(min(query % padded, heads - 1), 2 * keys.width);
+        // Chunk c of the operand holds pair c of each quarter.
+        SmallVector<Val> pairs;
+        for (int64_t part = 0; part < 4; ++part)
+          pairs.push_back(loadWords(from.at(chunk, 4).at(part * keys.width / 2)));
+        storeWords(join(pairs), queries.chunkAt(query, chunk % Panels::kChunks)
+                                    .at(chunk / Panels::kChunks, queries.panelBytes()));
+      },
+      4);
   task.make<tile::ProxyFenceOp>();
   task.team.sync();
 }
@@ -111,7 +117,8 @@ void Scoring::scoreRun(Val first, Val end, Val share) {
         View::Found found = keys.find(last, entry, visible);
         present.push_back(found.valid);
         for (int64_t channel = 0; channel < keys.width / 4; channel += 8)
-          llvm::append_range(loaded, keys.loadEight(found.place, Index(quarter, 4) * (keys.width / 4) + channel));
+          llvm::append_range(
+              loaded, keys.loadEight(found.place, Index(quarter, 4) * (keys.width / 4) + channel));
       }
       valid.set(join(present));
       for (auto [i, value] : llvm::enumerate(loaded)) {
@@ -135,11 +142,11 @@ void Scoring::scoreRun(Val first, Val end, Val share) {
       fetch(start + kStep);
 
       Var dots(task.f32(0, queries.rows / 2));
-      task.make<tile::WgmmaBeginOp>(dots);
-      for (int64_t i = 0, second = keys.width / 8; i < second; i += 2)
-        task.make<tile::WgmmaOp>(dots, pairs.pick({i, second + i, i + 1, second + i + 1}),
-                                 queries.descriptor(0, 8 * i), task.truth(i > 0), false);
-      task.make<tile::WgmmaFinishOp>(dots);
+      multiply(task, dots, [&] {
+        for (int64_t i = 0, second = keys.width / 8; i < second; i += 2)
+          task.make<tile::WgmmaOp>(dots, pairs.pick({i, second + i, i + 1, second + i + 1}),
+                                   queries.descriptor(0, 8 * i), task.truth(i > 0), false);
+      });
       storeScores(first, end, start + own + task.iota(2) * 8, present, dots.get(), weights);
     });
   });

@@ -39,7 +39,8 @@ Cut findCut(Task &task, int64_t bits, Val need, function_ref<void(Visit)> forEac
     team.sync();
     forEachKey([&](Val key, Val weight) {
       Val high = key >> shift;
-      task.when((high >> kDigitBits) == known, [&] { team.addTo(bins.at(high % kBins, 4), weight); });
+      task.when((high >> kDigitBits) == known,
+                [&] { team.addTo(bins.at(high % kBins, 4), weight); });
     });
     team.sync();
 
@@ -80,20 +81,25 @@ void scheduleTopK(Tiling &tiling, TopKOp op) {
   // Each thread has a run of items, so that the order of the threads is that of the indices.
   Val each = ceilDiv(items, lanes * team.size) * lanes;
   auto forEachVector = [&](function_ref<void(Val first, Val keys)> visit) {
-    task.loop(team.id * each, min((team.id + 1) * each, items), lanes, [&](Val first) {
-      int64_t width = block == 1 ? lanes : std::gcd(std::gcd(block, scores.alignment), 8);
-      Var best(task.i32(0, width));
-      task.loop(0, lanes * block, width, [&](Val offset) {
-        Val entry = first * block + offset;
-        Val values = load(from.at(select(entry < entries, entry, 0), bytesOf(scores.element, 1)), scores.element, width);
-        Val keys = select(entry + task.iota(width) < entries, keyOf(values) >> (32 - bits), 0);
-        best.set(compute<arith::MaxUIOp>(best.get(), keys));
-      });
-      Val keys = block == 1 ? best.get() : fold(best.get(), compute<arith::MaxUIOp, Val>);
-      if (op.getKeepNewest())
-        keys = select(first + task.iota(lanes) == items - 1, (int64_t{1} << bits) - 1, keys);
-      visit(first, keys);
-    }, block == 1 ? 2 : 4);
+    task.loop(
+        team.id * each, min((team.id + 1) * each, items), lanes,
+        [&](Val first) {
+          int64_t width = block == 1 ? lanes : std::gcd(std::gcd(block, scores.alignment), 8);
+          Var best(task.i32(0, width));
+          task.loop(0, lanes * block, width, [&](Val offset) {
+            Val entry = first * block + offset;
+            Val values =
+                load(from.at(select(entry < entries, entry, 0), bytesOf(scores.element, 1)),
+                     scores.element, width);
+            Val keys = select(entry + task.iota(width) < entries, keyOf(values) >> (32 - bits), 0);
+            best.set(compute<arith::MaxUIOp>(best.get(), keys));
+          });
+          Val keys = block == 1 ? best.get() : fold(best.get(), compute<arith::MaxUIOp, Val>);
+          if (op.getKeepNewest())
+            keys = select(first + task.iota(lanes) == items - 1, (int64_t{1} << bits) - 1, keys);
+          visit(first, keys);
+        },
+        block == 1 ? 2 : 4);
   };
   Cut cut = findCut(task, bits, task.i32(wanted), [&](Visit visit) {
     forEachVector([&](Val, Val keys) {
@@ -136,7 +142,8 @@ public:
   Sampler(Task &task, OutputOp output, Val number)
       : task(task), team(task.team), element(elementOf(output.getRows())),
         vocabulary(widthOf(output.getRows())), lanes(std::gcd(vocabulary, task.target.lanes)),
-        logits(task.buffer({BufferUse::Output, output.getOperation()}).at(number, rowBytes(output.getRows()))) {}
+        logits(task.buffer({BufferUse::Output, output.getOperation()})
+                   .at(number, rowBytes(output.getRows()))) {}
 
   struct Best {
     Val value, token;
@@ -156,7 +163,9 @@ public:
   }
 
   Val draw(Val settings, Val position, Val peak) {
-    auto setting = [&](size_t offset) { return loadWords(settings.at(static_cast<int64_t>(offset))); };
+    auto setting = [&](size_t offset) {
+      return loadWords(settings.at(static_cast<int64_t>(offset)));
+    };
     Val sharpness = 1.0 / setting(offsetof(abi::Sampling, temperature)).asFloat();
     Val topK = setting(offsetof(abi::Sampling, topK));
     Val topP = setting(offsetof(abi::Sampling, topP)).asFloat();
@@ -166,40 +175,50 @@ public:
     };
     auto raiseFloor = [&](Val need, function_ref<Val(Val)> weigh) {
       floor.set(findCut(task, 32, need, [&](Visit visit) {
-        forEachVector([&](Val logit, Val) {
-          Val keys = keyOf(logit), weights = weigh(logit);
-          for (int64_t lane = 0; lane < lanes; ++lane)
-            task.when(weights[lane] > 0, [&] { visit(keys[lane], weights[lane]); });
-        });
-      }).key);
+                  forEachVector([&](Val logit, Val) {
+                    Val keys = keyOf(logit), weights = weigh(logit);
+                    for (int64_t lane = 0; lane < lanes; ++lane)
+                      task.when(weights[lane] > 0, [&] { visit(keys[lane], weights[lane]); });
+                  });
+                }).key);
     };
 
     task.when(topK > 0, [&] { raiseFloor(topK, [&](Val) { return task.i32(1, lanes); }); });
     task.when(topP < 1.0, [&] {
       constexpr double kWhole = 1 << 30;
-      auto odds = [&](Val logit) { return ifKept(logit, compute<math::ExpOp>((logit - peak) * sharpness), 0); };
+      auto odds = [&](Val logit) {
+        return ifKept(logit, compute<math::ExpOp>((logit - peak) * sharpness), 0);
+      };
       auto toInteger = [&](Val x) { return task.make<arith::FPToSIOp>(x.asBits().type(), x); };
       Var totals(task.f32(0, lanes));
       forEachVector([&](Val logit, Val) { totals.set(totals.get() + odds(logit)); });
       Val unit = kWhole / team.reduce(fold(totals.get(), sum), sum), before = floor.get();
-      raiseFloor(max(toInteger(topP * kWhole), 1), [&](Val logit) { return toInteger(fma(odds(logit), unit, 0.5)); });
+      raiseFloor(max(toInteger(topP * kWhole), 1),
+                 [&](Val logit) { return toInteger(fma(odds(logit), unit, 0.5)); });
       floor.set(compute<arith::MaxUIOp>(floor.get(), before));
     });
 
     Val stream = abi::fillHash(setting(offsetof(abi::Sampling, seed)), position);
     return findBest([&](Val logit, Val token) {
-      // An odd multiple of 2^-24, so that neither logarithm meets 0.
-      Val uniform = task.make<arith::SIToFPOp>(logit.type(), (abi::fillHash(stream, token) >> 8) | 1) * 0x1p-24;
-      Val noise = compute<math::LogOp>(0.0 - compute<math::LogOp>(uniform));
-      return ifKept(logit, (logit - peak) * sharpness - noise, -kInfinity);
-    }).token;
+             // An odd multiple of 2^-24, so that neither logarithm meets 0.
+             Val uniform =
+                 task.make<arith::SIToFPOp>(logit.type(), (abi::fillHash(stream, token) >> 8) | 1) *
+                 0x1p-24;
+             Val noise = compute<math::LogOp>(0.0 - compute<math::LogOp>(uniform));
+             return ifKept(logit, (logit - peak) * sharpness - noise, -kInfinity);
+           })
+        .token;
   }
 
 private:
   void forEachVector(function_ref<void(Val logits, Val tokens)> visit) {
-    team.each(vocabulary / lanes, [&](Val i) {
-      visit(load(logits.at(i, bytesOf(element, lanes)), element, lanes), i * lanes + task.iota(lanes));
-    }, 2);
+    team.each(
+        vocabulary / lanes,
+        [&](Val i) {
+          visit(load(logits.at(i, bytesOf(element, lanes)), element, lanes),
+                i * lanes + task.iota(lanes));
+        },
+        2);
   }
 
   Task &task;

@@ -10,16 +10,14 @@ Operation *Tables::declareWeight(OpBuilder &builder, StringRef name, WeightOp we
   table.getSource().emplaceBlock().push_back(weight->clone());
   ShapedType type = weight.getType();
   if (use.kind == BufferUse::Plane) {
-    Storage storage(weight, symbols);
-    int64_t width = type.getRank() ? type.getShape().back() : 1;
     table.setPlane(use.number);
-    table.setSliceBytes(storage.rowBytes(use.number, width) *
-                        ceilDiv(type.getNumElements() / width, storage.planes[use.number].getRows()));
+    table.setSliceBytes(Storage(weight, symbols).planeBytes(use.number, type.getShape()));
     return table;
   }
 
   PackedWeight packed = PackedWeight::fromNumber(weight, use.number, symbols);
-  auto &[kernel, blocks] = packers[{type, weight.getFormatAttr(), weight.getStoredAttr(), use.number}];
+  auto &[kernel, blocks] =
+      packers[{type, weight.getFormatAttr(), weight.getStoredAttr(), use.number}];
   if (!kernel) {
     Tiling tiling{target, symbols};
     auto [task, count] = packed.schedulePacking(tiling);
@@ -44,34 +42,39 @@ StringAttr Tables::nameOf(const BufferUse &use) {
   std::string name = "table" + std::to_string(names.size());
   auto weight = dyn_cast<WeightOp>(source);
   Operation *table = weight ? declareWeight(builder, name, weight, use)
-                            : plan::ConstantOp::create(builder, source->getLoc(), name,
-                                                       cast<ElementsAttr>(cast<arith::ConstantOp>(source).getValue()));
+                            : plan::ConstantOp::create(
+                                  builder, source->getLoc(), name,
+                                  cast<ElementsAttr>(cast<arith::ConstantOp>(source).getValue()));
   return known->second = symbols.insert(table);
 }
 
 Value Buffers::allocate(int64_t bytes, bool perRow) {
   int64_t rows = program.getMaxRowsAttr().getInt();
-  return plan::AllocOp::create(builder, program.getLoc(), builder.getType<plan::BufferType>(), perRow && rows ? bytes * rows : bytes,
-                               perRow && !rows, IntegerAttr());
+  return plan::AllocOp::create(builder, program.getLoc(), builder.getType<plan::BufferType>(),
+                               perRow && rows ? bytes * rows : bytes, perRow && !rows,
+                               IntegerAttr());
 }
 
 Value Buffers::bind(plan::Space space, StringRef name, int64_t plane) {
   Value &buffer = bound[{space, name, plane}];
   if (!buffer)
-    buffer = plan::BindOp::create(builder, program.getLoc(), builder.getType<plan::BufferType>(), space, name, plane);
+    buffer = plan::BindOp::create(builder, program.getLoc(), builder.getType<plan::BufferType>(),
+                                  space, name, plane);
   return buffer;
 }
 
 Value Buffers::findTensor(Value tensor) {
   if (auto argument = dyn_cast<BlockArgument>(tensor)) {
     auto model = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    return bind(plan::Space::Input, model.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kNameAttr));
+    return bind(plan::Space::Input,
+                model.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kNameAttr));
   }
   if (tensor.getDefiningOp<arith::ConstantOp>())
     return bind(plan::Space::Constant, tables.nameOf({BufferUse::Tensor, tensor}));
   // Its writer knows a result by the value inside the fused op, and so must its readers.
   if (auto fused = tensor.getDefiningOp<FusedOp>())
-    tensor = fused.getBody().front().getTerminator()->getOperand(cast<OpResult>(tensor).getResultNumber());
+    tensor = fused.getBody().front().getTerminator()->getOperand(
+        cast<OpResult>(tensor).getResultNumber());
   Value &buffer = tensors[tensor];
   if (!buffer)
     buffer = allocate(rowBytes(tensor), true);
@@ -86,17 +89,20 @@ Value Buffers::find(const BufferUse &use) {
   case BufferUse::Packed:
     return bind(plan::Space::Weight, tables.nameOf(use));
   case BufferUse::Cache:
-    return bind(plan::Space::Cache, cacheOf(cast<Value>(use.subject), symbols).getSymName(), use.number);
+    return bind(plan::Space::Cache, cacheOf(cast<Value>(use.subject), symbols).getSymName(),
+                use.number);
   case BufferUse::Staged: {
     CacheOp cache = cacheOf(cast<Value>(use.subject), symbols);
     Value &buffer = staged[{cache, use.number}];
     if (!buffer)
-      buffer = allocate(Storage(cache, symbols).rowBytes(use.number, cache.getRow().getNumElements()), true);
+      buffer = allocate(
+          Storage(cache, symbols).rowBytes(use.number, cache.getRow().getNumElements()), true);
     return buffer;
   }
   case BufferUse::Output: {
     auto output = cast<OutputOp>(cast<Operation *>(use.subject));
-    return bind(plan::Space::Output, use.number ? output.getSampledAttr().getValue() : output.getName());
+    return bind(plan::Space::Output,
+                use.number ? output.getSampledAttr().getValue() : output.getName());
   }
   case BufferUse::Rows:
     return bind(plan::Space::Rows);

@@ -13,7 +13,8 @@ public:
   StringAttr nameOf(const BufferUse &use);
 
 private:
-  Operation *declareWeight(OpBuilder &builder, StringRef name, WeightOp weight, const BufferUse &use);
+  Operation *declareWeight(OpBuilder &builder, StringRef name, WeightOp weight,
+                           const BufferUse &use);
 
   const Target &target;
   SymbolTable &symbols;

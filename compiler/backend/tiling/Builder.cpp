@@ -70,11 +70,18 @@ static Val binary(Operand lhs, Operand rhs) {
 Val apply(Binary kind, Operand lhs, Operand rhs) {
   using namespace arith;
   // In the order of the enum.
-  static constexpr std::array kBuilders = {
-      binary<AddIOp, AddFOp>, binary<SubIOp, SubFOp>,     binary<MulIOp, MulFOp>,
-      binary<DivUIOp, DivFOp>, binary<RemUIOp>,           binary<AndIOp>,
-      binary<OrIOp>,          binary<XOrIOp>,             binary<ShLIOp>,
-      binary<ShRUIOp>,        binary<MinSIOp, MinNumFOp>, binary<MaxSIOp, MaxNumFOp>};
+  static constexpr std::array kBuilders = {binary<AddIOp, AddFOp>,
+                                           binary<SubIOp, SubFOp>,
+                                           binary<MulIOp, MulFOp>,
+                                           binary<DivUIOp, DivFOp>,
+                                           binary<RemUIOp>,
+                                           binary<AndIOp>,
+                                           binary<OrIOp>,
+                                           binary<XOrIOp>,
+                                           binary<ShLIOp>,
+                                           binary<ShRUIOp>,
+                                           binary<MinSIOp, MinNumFOp>,
+                                           binary<MaxSIOp, MaxNumFOp>};
   return kBuilders.at(static_cast<size_t>(kind))(lhs, rhs);
 }
 

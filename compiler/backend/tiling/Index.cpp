@@ -46,8 +46,8 @@ void Index::add(const Term &term) {
       return;
     }
     // d * (x / d) + x % d is x. This undoes splitting an index into coordinates.
-    auto [quotient, remainder] = term.atom->kind == Atom::Quotient ? std::pair(term, *mine)
-                                                                   : std::pair(*mine, term);
+    auto [quotient, remainder] =
+        term.atom->kind == Atom::Quotient ? std::pair(term, *mine) : std::pair(*mine, term);
     if (quotient.atom->kind == Atom::Quotient && remainder.atom->kind == Atom::Remainder &&
         quotient.factor == remainder.factor * quotient.atom->divisor &&
         quotient.atom->dividesLike(*remainder.atom)) {
@@ -121,7 +121,8 @@ std::pair<Index, Index> Index::divide(int64_t divisor) const {
     if (unit = candidate; trySplit())
       break;
   divisor /= unit;
-  return {quotient + Index(Atom{Atom::Quotient, coarse.range().second / divisor, {}, coarse, divisor}),
+  return {quotient +
+              Index(Atom{Atom::Quotient, coarse.range().second / divisor, {}, coarse, divisor}),
           Index(Atom{Atom::Remainder, divisor - 1, {}, coarse, divisor}) * unit + fine};
 }
 

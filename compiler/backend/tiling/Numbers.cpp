@@ -1,6 +1,7 @@
 #include "compiler/backend/tiling/Numbers.h"
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tenon::backend {
 namespace {
@@ -116,10 +117,16 @@ Val roundTo(Val value, Type element) {
 
   // Adding a power of two that is large enough makes the hardware round off the extra bits.
   SmallFloat small(element);
-  Val magnitude = min(compute<math::AbsFOp>(value), small.largest);
+  Val magnitude = compute<math::AbsFOp>(value);
+  magnitude = small.hasInfinity
+                  ? select(magnitude > 2 * small.largest, 2 * small.largest, magnitude)
+                  : min(magnitude, small.largest);
   Val exponent = max(magnitude.asBits() & kExponentMask, (kBias + 1 - small.bias) << kFraction);
   Val large = (exponent + ((kFraction - small.fraction) << kFraction)).asFloat();
-  return compute<math::CopySignOp>((magnitude + large) - large, value);
+  Val rounded = (magnitude + large) - large;
+  if (small.hasInfinity)
+    rounded = select(rounded > small.largest, kInfinity, rounded);
+  return compute<math::CopySignOp>(rounded, value);
 }
 
 Val narrow(Val value, Type element) {
@@ -131,7 +138,8 @@ Val narrow(Val value, Type element) {
     return value.asBits() >> kFraction;
   SmallFloat small(element);
   Val magnitude = (compute<math::AbsFOp>(value) * std::ldexp(1.0, small.bias - kBias)).asBits();
-  return (magnitude >> (kFraction - small.fraction)) | (value.asBits() >> 31 << small.signBit);
+  return ((magnitude >> (kFraction - small.fraction)) & ((1 << small.signBit) - 1)) |
+         (value.asBits() >> 31 << small.signBit);
 }
 
 Val packPairs(Val values, bool relu) {
@@ -221,8 +229,13 @@ Val applyToLanes(Builder &b, Operation *op, ArrayRef<Val> operands, int64_t lane
     return resize(operands[0], from, to, true);
 
   SmallVector<Value> values(operands);
-  if (isa<arith::SIToFPOp>(op) && !from.isInteger(64))
-    values[0] = resize(operands[0], from, b.ops.getI32Type(), true);
+  auto test = dyn_cast<arith::CmpIOp>(op);
+  bool isSigned = test ? stringifyEnum(test.getPredicate()).starts_with("s")
+                       : isa<arith::SIToFPOp, arith::MinSIOp, arith::MaxSIOp, arith::ShRSIOp,
+                             arith::DivSIOp, arith::RemSIOp, math::AbsIOp>(op);
+  if (isSigned && !from.isInteger(64) && !from.isInteger(1))
+    for (auto [value, operand] : llvm::zip(values, operands))
+      value = resize(operand, from, b.ops.getI32Type(), true);
   Operation *wide = b.ops.create(b.loc, op->getName().getIdentifier(), values, laneType,
                                  op->getAttrDictionary().getValue());
   Val result(b, wide->getResult(0));
@@ -241,12 +254,31 @@ Val evaluateBlock(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lan
     Val found = known.lookup(value);
     return found ? found : applyToLanes(b, value.getDefiningOp(), {}, lanes);
   };
-  for (Operation &op : block.without_terminator()) {
-    auto index = dyn_cast<linalg::IndexOp>(op);
-    Val result = index ? coordinate(index.getDimAttr().getInt())
-                       : applyToLanes(b, &op, llvm::map_to_vector(op.getOperands(), lookUp), lanes);
-    known[op.getResult(0)] = result;
-  }
+  auto lookUpAll = [&](ValueRange values) { return llvm::map_to_vector(values, lookUp); };
+  std::function<void(Block &)> run = [&](Block &ops) {
+    for (Operation &op : ops.without_terminator()) {
+      if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        auto state = llvm::to_vector_of<Var>(lookUpAll(loop.getInitArgs()));
+        auto bind = [&](ValueRange values) {
+          for (auto [value, variable] : llvm::zip_equal(values, state))
+            known[value] = variable.get();
+        };
+        b.loop(0, loop.getStaticTripCount().value_or(APInt()).getZExtValue(), 1, [&](Val) {
+          bind(loop.getRegionIterArgs());
+          run(*loop.getBody());
+          for (auto [variable, value] : llvm::zip_equal(state, loop.getYieldedValues()))
+            variable.set(lookUp(value));
+        });
+        bind(loop.getResults());
+        continue;
+      }
+      auto index = dyn_cast<linalg::IndexOp>(op);
+      Val result = index ? coordinate(index.getDimAttr().getInt())
+                         : applyToLanes(b, &op, lookUpAll(op.getOperands()), lanes);
+      known[op.getResult(0)] = result;
+    }
+  };
+  run(block);
   return lookUp(block.getTerminator()->getOperand(0));
 }
 

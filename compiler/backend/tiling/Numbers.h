@@ -24,6 +24,8 @@ Val narrow(Val value, Type element);
 Val packPairs(Val values, bool relu = false);
 /// The reverse, which is exact.
 Val unpackPairs(Val pairs);
+/// A word of two bfloat16 that both have this exponent field and no fraction.
+inline Val powerPair(Val exponent) { return exponent * 0x00800080; }
 /// Multiplies words of two bfloat16.
 Val multiplyPairs(Val lhs, Val rhs);
 

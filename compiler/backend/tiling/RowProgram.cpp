@@ -76,12 +76,12 @@ void RowProgram::plan() {
     depthOf(value);
 }
 
-int64_t RowProgram::widestPhase() {
+int64_t RowProgram::barriers() {
   plan();
-  int64_t widest = 1;
-  for (Value value : phases.keys())
-    widest = std::max(widest, isInside(value) ? workOf(value.getDefiningOp()) : widthOf(value));
-  return widest;
+  int64_t deepest = 0;
+  for (auto &[value, phase] : phases)
+    deepest = std::max(deepest, phase.depth);
+  return deepest;
 }
 
 static int64_t stagedBytes(Value value, int64_t segments) {
@@ -145,8 +145,15 @@ void RowProgram::runElementwise(Value value, const Phase &phase, const Batch &ba
   // Little work is done sooner by more threads.
   while (lanes > 2 && batch.most * perSlot / lanes * 2 <= team.size)
     lanes /= 2;
+  // One lane of a body with a loop, or with dozens of operands, fills a GPU thread's registers.
+  constexpr size_t kManyOperands = 24;
+  Operation *op = task.target.gpu && isInside(value) ? value.getDefiningOp() : nullptr;
+  bool heavy = op && (loopTurns(op) > 0 || inputsOf(op).size() > kManyOperands);
+  lanes = heavy && bitsOf(elementOf(value)) >= 8 ? 1 : lanes;
   int64_t items = perSlot / lanes;
-  int64_t ahead = task.target.gpu ? std::min(kLoadsInFlight, ceilDiv(batch.most * items, team.size)) : 1;
+  int64_t ahead = task.target.gpu && !heavy
+                      ? std::min(kLoadsInFlight, ceilDiv(batch.most * items, team.size))
+                      : 1;
 
   Val total = batch.count * items;
   task.loop(team.id, total, team.size * ahead, [&](Val first) {
@@ -156,8 +163,9 @@ void RowProgram::runElementwise(Value value, const Phase &phase, const Batch &ba
       Slot slot = batch.slot(batch.most == 1 ? task.i32(0) : item / items);
       Index local = Index(batch.most == 1 ? item : item % items, items) * lanes;
       Columns columns = adjacent(toColumn(value, slot, local), lanes);
-      computed.emplace_back(
-          slot, local, phase.staged ? produce(value, slot, columns) : evaluate(value, slot, columns));
+      computed.emplace_back(slot, local,
+                            phase.staged ? produce(value, slot, columns)
+                                         : evaluate(value, slot, columns));
     }
     for (auto [i, entry] : llvm::enumerate(computed))
       deliver(value, phase, std::get<0>(entry), std::get<1>(entry), std::get<2>(entry),
@@ -175,9 +183,11 @@ void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batc
 
   // In a step of few rows the order of the sum depends on its length alone.
   constexpr int64_t kLongest = 4 * kWarp;
-  bool wholeTeam = chunks > kLongest && (task.tiling.fewRows() || batch.most * perSlot * kWarp < team.size);
-  int64_t sharers = wholeTeam ? team.size
-                              : std::min({team.size, kWarp, int64_t(llvm::bit_floor<uint64_t>(chunks))});
+  bool wholeTeam =
+      chunks > kLongest && (task.tiling.fewRows() || batch.most * perSlot * kWarp < team.size);
+  int64_t sharers = wholeTeam
+                        ? team.size
+                        : std::min({team.size, kWarp, int64_t(llvm::bit_floor<uint64_t>(chunks))});
 
   Val total = batch.count * perSlot, rank = team.id % sharers;
   task.loop(0, total, team.size / sharers, [&](Val first) {
@@ -187,13 +197,15 @@ void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batc
     Index local(item % perSlot, perSlot);
     Columns columns(lanes, toColumn(value, slot, local));
 
-    auto neutral = arith::ConstantOp::create(task.ops, task.loc, *arith::getNeutralElement(combiner));
+    auto neutral =
+        arith::ConstantOp::create(task.ops, task.loc, *arith::getNeutralElement(combiner));
     Var running(applyToLanes(task, neutral, {}, lanes));
     auto step = [&](Val start) {
       Val chunk = start + rank, within = chunks % sharers ? chunk < chunks : task.truth(true);
       Index along = Index(select(within, chunk, 0), chunks) * lanes;
       Val before = running.get();
-      running.set(select(within, evaluateBody(op, slot, columns, adjacent(along, lanes), before), before));
+      running.set(
+          select(within, evaluateBody(op, slot, columns, adjacent(along, lanes), before), before));
     };
     task.loop(0, chunks, sharers, step, 2 * kLoadsInFlight);
 
@@ -212,12 +224,10 @@ void RowProgram::run(int64_t segmentCount, int64_t maxSlots, Operand count,
   int64_t room = task.target.scratchBytes - task.scratchTop - 128 * (std::ssize(phases) + 8);
   int64_t most = std::clamp<int64_t>(room / std::max<int64_t>(bytes, 1), 1, maxSlots);
   most = ceilDiv(maxSlots, ceilDiv(maxSlots, most));
-  int64_t deepest = 0;
-  for (auto &[value, phase] : phases) {
-    deepest = std::max(deepest, phase.depth);
+  int64_t deepest = barriers();
+  for (auto &[value, phase] : phases)
     if (phase.staged)
       phase.scratch = task.allocate(most * stagedBytes(value, segments));
-  }
 
   Val slots = count.value ? count.value : task.i32(count.integer);
   task.loop(0, most == maxSlots ? Operand(1) : count, most, [&](Val first) {

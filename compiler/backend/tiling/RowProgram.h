@@ -32,8 +32,7 @@ public:
   /// Demands all that the fused op leaves behind: its results, commits and outputs.
   void demandEffects();
 
-  /// The most values that one phase reads or writes for a whole row.
-  int64_t widestPhase();
+  int64_t barriers();
   /// The scratch that one slot needs.
   int64_t slotBytes(int64_t segments);
 

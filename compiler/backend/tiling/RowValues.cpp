@@ -43,7 +43,8 @@ Val RowProgram::evaluateBody(linalg::GenericOp op, const Slot &slot, ArrayRef<In
   }
   arguments.push_back(running);
   return evaluateBlock(task, *op.getBody(), arguments, std::ssize(columns), [&](int64_t loop) {
-    return emitLanes(task, llvm::map_to_vector<0>(points, [&](auto &point) { return point[loop]; }));
+    return emitLanes(task,
+                     llvm::map_to_vector<0>(points, [&](auto &point) { return point[loop]; }));
   });
 }
 
@@ -59,7 +60,9 @@ Val RowProgram::produceGeneric(linalg::GenericOp op, const Slot &slot, ArrayRef<
   if (length <= kUnrolled)
     llvm::for_each(llvm::seq(length), step);
   else
-    task.loop(0, length, 1, [&](Val i) { step({i, length}); }, length <= 4 * kUnrolled ? length : kUnrolled);
+    task.loop(
+        0, length, 1, [&](Val i) { step({i, length}); },
+        length <= 4 * kUnrolled ? length : kUnrolled);
   return running.get();
 }
 

@@ -14,11 +14,14 @@ public:
     add(op->getName());
     // A commit's cache is described with its view, and an output's name only picks a buffer.
     for (NamedAttribute attribute : op->getAttrDictionary()) {
-      if (!isa<CommitOp, OutputOp>(op) || !llvm::is_contained({"cache", "name"}, attribute.getName().getValue())) {
+      if (!isa<CommitOp, OutputOp>(op) ||
+          !llvm::is_contained({"cache", "name"}, attribute.getName().getValue())) {
         add(attribute.getName());
         add(attribute.getValue());
       }
     }
+    if (auto contraction = dyn_cast<ContractOp>(op))
+      out << routesAreSettled(contraction);
     llvm::for_each(op->getOperands(), [&](Value operand) { describe(operand); });
     for (Region &region : op->getRegions())
       for (Operation &inner : region.getOps())
@@ -48,7 +51,8 @@ private:
       add(value.getType());
     }
 
-    if (auto argument = dyn_cast<BlockArgument>(value); argument && isa<linalg::GenericOp>(argument.getOwner()->getParentOp())) {
+    if (auto argument = dyn_cast<BlockArgument>(value);
+        argument && !isa<func::FuncOp>(argument.getOwner()->getParentOp())) {
       out << 'a' << argument.getArgNumber();
     } else if (auto weight = dyn_cast_if_present<WeightOp>(source)) {
       add(weight.getFormatAttr());

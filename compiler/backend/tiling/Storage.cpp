@@ -48,13 +48,14 @@ bool Storage::hasFastPairs() const {
   return isScaledFloat() && planes[1].getColumns() % (32 / bitsOf(planes[0].getElementType())) == 0;
 }
 
-Val Storage::decodePairs(Val codes, Val scales) const {
-  // Moving a code's sign and magnitude into place gives its value over 2^(127 - bias).
-  bool isFp4 = bitsOf(planes[0].getElementType()) == 4;
+int64_t Storage::deficit() const { return bitsOf(planes[0].getElementType()) == 4 ? 126 : 120; }
+
+Val Storage::spreadPairs(Val codes) const {
+  // This only moves a code's sign and magnitude into place, so the exponent keeps its own bias.
   SmallVector<Val> pairs;
   for (int64_t i = 0; i < codes.lanes(); ++i) {
     Val word = codes[i];
-    if (isFp4) {
+    if (bitsOf(planes[0].getElementType()) == 4) {
       // One multiplication makes both shifted copies of a field.
       for (Val fields : {word, word >> 8})
         llvm::append_values(pairs, ((fields & 0x000F000F) * 0x1040) & 0x81C081C0,
@@ -64,22 +65,37 @@ Val Storage::decodePairs(Val codes, Val scales) const {
                           (word & 0x80008000) | ((word >> 4) & 0x07F007F0));
     }
   }
-  Val unbiased = multiplyPairs(join(pairs), codes.owner().i32(isFp4 ? 0x7E807E80 : 0x7B807B80));
+  return join(pairs);
+}
+
+Val Storage::decodePairs(Val codes, Val scales) const {
+  Val values = multiplyPairs(spreadPairs(codes), powerPair(codes.owner().i32(127 + deficit())));
   Val scale = widen(scales, planes[1].getElementType()).asBits();
-  return multiplyPairs(unbiased, scale | (scale >> 16));
+  return multiplyPairs(values, scale | (scale >> 16));
 }
 
 int64_t Storage::rowBytes(size_t plane, int64_t columns) const {
   return bytesOf(planes[plane].getElementType(), ceilDiv(columns, planes[plane].getColumns()));
 }
 
-Val Storage::gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns) const {
+int64_t Storage::planeBytes(size_t plane, ArrayRef<int64_t> shape) const {
+  SmallVector<int64_t> extents = {1, 1};
+  llvm::append_range(extents, shape);
+  int64_t width = extents.pop_back_val(), height = extents.pop_back_val();
+  return llvm::product_of(extents) * ceilDiv(height, planes[plane].getRows()) *
+         rowBytes(plane, width);
+}
+
+Val Storage::gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns,
+                         int64_t height) const {
   PlaneAttr layout = planes[plane];
   int64_t stride = ceilDiv(width, layout.getColumns());
   Columns places = mapColumns(columns, [&](const Index &column) {
     if (layout.getRows() * layout.getColumns() == 1)
       return column;
-    return column / width / layout.getRows() * stride + column % width / layout.getColumns();
+    Index line = column / width;
+    line = line / height * ceilDiv(height, layout.getRows()) + line % height / layout.getRows();
+    return line * stride + column % width / layout.getColumns();
   });
   return gatherBits(base, layout.getElementType(), places, stride);
 }
@@ -87,16 +103,18 @@ Val Storage::gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> 
 static Val readWeight(Task &task, WeightOp weight, ArrayRef<Index> columns, Val row) {
   Storage storage(weight, task.tiling.symbols);
   ShapedType type = weight.getType();
-  int64_t width = row ? widthOf(weight) : type.getRank() ? type.getShape().back() : 1;
+  // A format's blocks lie in the last two axes. Any axes before those count whole matrices.
+  int64_t width = type.getRank() > (row ? 1 : 0) ? type.getShape().back() : 1;
+  int64_t height = type.getRank() > 1 ? type.getShape().take_back(2).front() : 1;
   SmallVector<Val> bits;
   for (auto [number, plane] : llvm::enumerate(storage.planes)) {
     Val base = task.buffer({BufferUse::Plane, weight.getResult(), static_cast<int64_t>(number)});
-    int64_t bytes = storage.rowBytes(number, width);
+    int64_t bytes = storage.planeBytes(number, type.getShape().drop_front(row ? 1 : 0));
     if (row)
-      base = base.at(row / plane.getRows(), bytes);
+      base = base.at(type.getRank() == 2 ? row / plane.getRows() : row, bytes);
     else
-      task.warm(base, bytes * ceilDiv(type.getNumElements() / width, plane.getRows()));
-    bits.push_back(storage.gatherPlane(number, base, width, columns));
+      task.warm(base, bytes);
+    bits.push_back(storage.gatherPlane(number, base, width, columns, height));
   }
   return storage.decode(bits);
 }

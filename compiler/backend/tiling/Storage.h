@@ -13,10 +13,13 @@ public:
   /// The values, given the bit patterns that each plane has for them.
   Val decode(ArrayRef<Val> bits) const;
 
-  /// Whether `decodePairs` applies.
+  /// Whether the values can be decoded two at a time, in words of two bfloat16.
   bool hasFastPairs() const;
-  /// Decodes straight to words of two bfloat16. Each word of `codes` gives several, of its
-  /// fields `i` and `i + fields / 2`. `scales` has the bit pattern of the scale for each.
+  /// Each word of `codes` gives several pairs, of its fields `i` and `i + fields / 2`. They are
+  /// short of their codes' values by a factor of 2^`deficit()`.
+  Val spreadPairs(Val codes) const;
+  int64_t deficit() const;
+  /// Those pairs in full, given the bit pattern of the scale for each.
   Val decodePairs(Val codes, Val scales) const;
 
   /// Whether the values lie in memory just as the tensor cores take them.
@@ -24,9 +27,12 @@ public:
 
   /// The bytes that a plane takes for one row of `columns` values.
   int64_t rowBytes(size_t plane, int64_t columns) const;
+  int64_t planeBytes(size_t plane, ArrayRef<int64_t> shape) const;
 
-  /// The bit patterns that a plane has for some values. The matrix at `base` is `width` wide.
-  Val gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns) const;
+  /// The bit patterns that a plane has for some values of the `height` by `width` matrices at
+  /// `base`.
+  Val gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> columns,
+                  int64_t height = 1) const;
 
   SmallVector<PlaneAttr> planes;
   /// What the values are rounded to.

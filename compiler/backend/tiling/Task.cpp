@@ -17,7 +17,8 @@ static func::FuncOp makeFunction(SymbolTable &symbols, const Twine &name) {
   std::string unique = name.str();
   for (int number = 2; symbols.lookup(unique); ++number)
     unique = (name + "_" + Twine(number)).str();
-  auto function = func::FuncOp::create(b.getUnknownLoc(), unique, b.getFunctionType(parameters, {}));
+  auto function =
+      func::FuncOp::create(b.getUnknownLoc(), unique, b.getFunctionType(parameters, {}));
   function.addEntryBlock();
   symbols.insert(function);
   return function;
@@ -28,9 +29,21 @@ Task::Task(Tiling &tiling, const Twine &name, int64_t threads)
 
 Task::Task(Tiling &tiling, func::FuncOp function, int64_t threads)
     : Builder(tiling.target, &function.front(), function.getLoc()), tiling(tiling),
-      function(function), team(*this, tiling.target.gpu ? threads : 1) {
-  if (target.gpu)
-    make<tile::StartNextOp>();
+      function(function), team(*this, tiling.target.gpu ? threads : 1) {}
+
+/// Moves the computation of `value` before `point`, if it needs nothing that comes later.
+static bool hoist(Value value, Operation *point, bool dryRun) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return value.getParentBlock() == point->getBlock();
+  if (op->getBlock() == point->getBlock() && op->isBeforeInBlock(point))
+    return true;
+  if (!isPure(op) || !llvm::all_of(op->getOperands(),
+                                   [&](Value operand) { return hoist(operand, point, dryRun); }))
+    return false;
+  if (!dryRun)
+    op->moveBefore(point);
+  return true;
 }
 
 void Task::finish() {
@@ -46,6 +59,15 @@ void Task::finish() {
   IRRewriter rewriter(ops.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
+  if (await && tiling.fewRows()) {
+    // Positions and pages are there already, so waiting for them can overlap the launch before.
+    SmallVector<Value> reads;
+    function.walk([&](tile::ReadOp read) { reads.push_back(read); });
+    for (Value read : reads)
+      if (hoist(read, await, true))
+        hoist(read, await, false);
+    eliminateCommonSubExpressions(rewriter, dominance, function);
+  }
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (!isa<func::FuncOp>(op) && isOpTriviallyDead(op))
       op->erase();
@@ -73,7 +95,7 @@ Val Task::rowOf(Value tensor, Val row, bool written) {
 Val Task::fact(Val row, int32_t abi::Row::*field) {
   abi::Row probe{};
   int64_t offset = reinterpret_cast<char *>(&(probe.*field)) - reinterpret_cast<char *>(&probe);
-  return loadWords(buffer({BufferUse::Rows}).at(row, sizeof(abi::Row)).at(offset));
+  return make<tile::ReadOp>(buffer({BufferUse::Rows}).at(row, sizeof(abi::Row)).at(offset));
 }
 
 Val Task::allocate(int64_t bytes, int64_t alignment) {
@@ -85,18 +107,21 @@ Val Task::allocate(int64_t bytes, int64_t alignment) {
 }
 
 void Task::awaitInputs() {
-  if (target.gpu)
-    await = tile::AwaitInputsOp::create(ops, loc);
+  if (!target.gpu)
+    return;
+  await = tile::AwaitInputsOp::create(ops, loc);
+  make<tile::StartNextOp>();
 }
 
 void Task::warm(Val address, int64_t bytes) {
-  constexpr int64_t kLine = 128, kLargest = 64L * 1024;
+  constexpr int64_t kLargest = 64L * 1024;
   if (!await || !tiling.fewRows() || bytes > kLargest || !warmed.insert(address).second)
     return;
   OpBuilder::InsertionGuard guard(ops);
   ops.setInsertionPoint(await);
-  team.each(ceilDiv(bytes, kLine),
-            [&](Val line) { make<tile::PrefetchOp>(address.at(line, kLine)); });
+  // A few blocks are enough, since all share L2.
+  when((team.id == 0) & (block() % 32 == 0),
+       [&] { make<tile::PrefetchOp>(address, static_cast<uint64_t>(roundUp(bytes, 16))); });
 }
 
 void Task::setGrid(int64_t blocks, int64_t rowsPerTile, int64_t scale, int64_t extra) {

@@ -59,7 +59,11 @@ public:
   /// Takes scratch. Setting `scratchTop` back gives it up.
   Val allocate(int64_t bytes, int64_t alignment = 16);
 
-  /// Marks the point before which the task touches nothing but weights.
+  /// Waits for the launch before, and only then lets the next one start. Launches that ran further
+  /// ahead would take whatever slots came free, and so pile up on a few multiprocessors.
+  ///
+  /// Before this point, a task may read only what no launch writes, or what the launch before has
+  /// itself waited for.
   void awaitInputs();
   /// Starts fetching a small weight before that point.
   void warm(Val address, int64_t bytes);
@@ -72,7 +76,8 @@ public:
   SmallVector<BufferUse> buffers;
   plan::GridAttr grid;
   int64_t residentBlocks = 1;
-  int64_t weightBytes = 0;
+  /// For a step of one row: the weights that it streams, and about how long it takes besides.
+  int64_t weightBytes = 0, nanoseconds = 0;
   int64_t scratchTop = 0;
 
 private:

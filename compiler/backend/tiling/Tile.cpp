@@ -11,11 +11,13 @@ namespace tenon::backend {
 
 namespace {
 
-/// The names in the locations of a fused op, without the number of its layer.
-ArrayAttr describeMembers(FusedOp fused) {
+/// Adds the names in the locations of a fused op to those of `task`, without the layer's number.
+void describeMembers(FusedOp fused, func::FuncOp task) {
   static const llvm::Regex kLayer(R"(\.[0-9]+\.)");
   mlir::Builder builder(fused);
   SetVector<Attribute> names;
+  if (auto earlier = task->getAttrOfType<ArrayAttr>(tile::kFusedAttr))
+    names.insert_range(earlier);
   for (Operation &op : fused.getBody().front().without_terminator()) {
     if (isView(&op))
       continue;
@@ -23,7 +25,7 @@ ArrayAttr describeMembers(FusedOp fused) {
     names.insert(named ? builder.getStringAttr(kLayer.sub(".*.", named.getName()))
                        : op.getName().getIdentifier());
   }
-  return builder.getArrayAttr(names.getArrayRef());
+  task->setAttr(tile::kFusedAttr, builder.getArrayAttr(names.getArrayRef()));
 }
 
 class Tiler {
@@ -46,12 +48,30 @@ private:
   };
 
   void launch(OpBuilder builder, Buffers &buffers, FusedOp fused, int64_t maxRows);
+  func::FuncOp findTwin(func::FuncOp task);
 
+  SmallVector<func::FuncOp> tasks;
   const Target &target;
   SymbolTable symbols;
   Tables tables;
   llvm::StringMap<std::unique_ptr<Shared>> known;
 };
+
+/// Different fused ops may still come to the same code, most often in steps of different sizes.
+func::FuncOp Tiler::findTwin(func::FuncOp task) {
+  for (func::FuncOp earlier : tasks) {
+    if (earlier.getFunctionType() == task.getFunctionType() &&
+        llvm::all_of(
+            std::array{tile::kThreadsAttr, tile::kScratchAttr, tile::kResidentAttr},
+            [&](StringRef name) { return earlier->getAttr(name) == task->getAttr(name); }) &&
+        OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &task.getBody(),
+                                                   OperationEquivalence::IgnoreLocations)) {
+      symbols.erase(task);
+      return earlier;
+    }
+  }
+  return tasks.emplace_back(task);
+}
 
 void Tiler::launch(OpBuilder builder, Buffers &buffers, FusedOp fused, int64_t maxRows) {
   Signature signature(fused, maxRows, symbols);
@@ -61,7 +81,8 @@ void Tiler::launch(OpBuilder builder, Buffers &buffers, FusedOp fused, int64_t m
     schedule(shared->tiling, fused);
     for (Task &task : shared->tiling.tasks) {
       task.finish();
-      task.function->setAttr(tile::kFusedAttr, describeMembers(fused));
+      task.function = findTwin(task.function);
+      describeMembers(fused, task.function);
     }
   }
 
@@ -89,7 +110,8 @@ void Tiler::launch(OpBuilder builder, Buffers &buffers, FusedOp fused, int64_t m
     }
     plan::LaunchOp::create(builder, loc, func::FuncOp(task.function).getName(), operands, writes,
                            builder.getArrayAttr(task.grid),
-                           fused->getAttrOfType<IntegerAttr>(kReachAttr), false, task.weightBytes);
+                           fused->getAttrOfType<IntegerAttr>(kReachAttr), false, task.weightBytes,
+                           task.nanoseconds);
   }
 }
 
@@ -99,7 +121,8 @@ void Tiler::tile(func::FuncOp model) {
   auto program = plan::ProgramOp::create(builder, model.getLoc(), model.getName(), maxRows);
   builder.createBlock(&program.getRegion());
   // The buffers go before this, and the launches after it.
-  auto divider = plan::BindOp::create(builder, model.getLoc(), builder.getType<plan::BufferType>(), plan::Space::Rows);
+  auto divider = plan::BindOp::create(builder, model.getLoc(), builder.getType<plan::BufferType>(),
+                                      plan::Space::Rows);
   Buffers buffers(program, tables, symbols);
   for (FusedOp fused : model.getOps<FusedOp>())
     launch(builder, buffers, fused, maxRows);

@@ -38,7 +38,8 @@ Val View::ringPlace(Val row, Val position) const {
 Val View::pagedPlace(Val row, Val entry) const {
   int64_t perPage = pageTokens(task.tiling.symbols.getOp()) / ratio;
   Val page = task.fact(row, &abi::Row::pages) + entry / perPage;
-  return loadWords(task.buffer({BufferUse::Pages}).at(page, sizeof(int32_t))) * perPage +
+  return task.make<tile::ReadOp>(task.buffer({BufferUse::Pages}).at(page, sizeof(int32_t))) *
+             perPage +
          entry % perPage;
 }
 
@@ -93,8 +94,8 @@ View::Raw View::loadEight(Val place, const Index &first) const {
   Type code = storage.planes[0].getElementType();
   Raw raw = {loadWords(addressOf(address(place, 0), code, first), bitsOf(code) / 4)};
   if (storage.hasFastPairs())
-    raw.push_back(storage.gatherPlane(1, address(place, 1), width,
-                                      {first, first + 2, first + 4, first + 6}));
+    raw.push_back(
+        storage.gatherPlane(1, address(place, 1), width, {first, first + 2, first + 4, first + 6}));
   return raw;
 }
 
