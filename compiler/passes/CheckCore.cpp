@@ -8,6 +8,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/Matchers.h>
+#include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
 
@@ -61,7 +62,7 @@ bool fitsALane(Type type) {
 
 LogicalResult checkBodyOp(Operation *op) {
   for (Type type : op->getResultTypes())
-    if (!fitsALane(type))
+    if (!fitsALane(getElementTypeOrSelf(type)))
       return op->emitOpError("computes in ") << type << ", which kernels do not support";
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return Checks(op)

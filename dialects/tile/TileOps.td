@@ -2,6 +2,7 @@
 #define TILE_OPS
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinTypeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -22,7 +23,7 @@ def Tile_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
 }
 
-def Tile_Ptr : TypeDef<Tile_Dialect, "Ptr"> {
+def Tile_Ptr : TypeDef<Tile_Dialect, "Ptr", [MemRefElementTypeInterface]> {
   let mnemonic = "ptr";
   let summary = "The address of a byte";
 }
@@ -79,7 +80,7 @@ def Tile_BarrierOp : Tile_Instruction<"barrier", "Wait until `threads` threads r
     (ins I64Attr:$id, I64Attr:$threads)>;
 def Tile_SyncWarpOp : Tile_Instruction<"sync_warp", "Wait for the other threads of the warp">;
 def Tile_AwaitInputsOp : Tile_Instruction<"await_inputs",
-    "Wait for all earlier launches. Before this, a task may touch only weights and its scratch">;
+    "Wait for all earlier launches">;
 def Tile_StartNextOp : Tile_Instruction<"start_next", "Let the next launch start">;
 }
 

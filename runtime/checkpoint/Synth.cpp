@@ -5,6 +5,8 @@
 #include "runtime/checkpoint/SafetensorsWriter.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 
 namespace fs = std::filesystem;
 
@@ -76,7 +78,16 @@ void writeSeededCheckpoint(const fs::path &folder, const WeightList &weights,
 
   std::deque<OutputFile> files;
   for (size_t i = 0; i < shards.size(); ++i)
-    writeSafetensors(files.emplace_back(folder / shardName(i)), shards[i], options.headersOnly);
+    files.emplace_back(folder / shardName(i));
+  std::atomic<size_t> next = 0;
+  std::vector<std::future<void>> writers;
+  while (writers.size() < std::min<size_t>(shards.size(), std::thread::hardware_concurrency() + 1))
+    writers.push_back(std::async(std::launch::async, [&] {
+      for (size_t i = next++; i < shards.size(); i = next++)
+        writeSafetensors(files[i], shards[i], options.headersOnly);
+    }));
+  for (std::future<void> &writer : writers)
+    writer.get();
   for (const auto &[name, text] : options.files)
     files.emplace_back(folder / name).write(text);
   if (shards.size() > 1)

@@ -10,10 +10,7 @@ tenon.cache @near owner "a" ring window 4 capacity 11 : tensor<1x64xbf16>
 
 // CHECK-LABEL: @few_rows_share_the_keys
 // CHECK: %[[SUMS:.*]], %[[PEAKS:.*]], %[[TOTALS:.*]] = tenon.partial_attention
-// CHECK: linalg.generic {{.*}} ins(%[[PEAKS]] :
-// CHECK: linalg.generic {{.*}} ins(%[[SUMS]],
-// CHECK: linalg.generic {{.*}} ins(%[[TOTALS]],
-// CHECK: %[[MERGED:.*]] = linalg.generic
+// CHECK: %[[MERGED:.*]] = linalg.generic {{.*}} ins(%[[PEAKS]], %[[TOTALS]], %[[SUMS]],
 // CHECK: tenon.output %[[MERGED]]
 func.func @few_rows_share_the_keys(%step: !tenon.step<8>, %q: !q) {
   %v = tenon.commit %q into @all at %step : (!q, !tenon.step<8>) -> !tenon.view<@all>

@@ -83,7 +83,7 @@ ContractionTile::ContractionTile(const Contraction &c, StringRef schedule, int64
 
 void ContractionTile::awaitInputs() {
   if (!std::exchange(awaited, true))
-    task.awaitInputs();
+    task.awaitInputs(!contraction.streams());
 }
 
 std::pair<Val, Val> ContractionTile::locate(Val i) const {
@@ -221,7 +221,7 @@ void scheduleContraction(Tiling &tiling, FusedOp fused) {
   Contraction contraction(tiling, fused);
   if (contraction.weight.order == WeightOrder::Panels)
     schedulePortable(contraction);
-  else if (tiling.fewRows())
+  else if (contraction.streams())
     scheduleStreaming(contraction);
   else
     schedulePipelined(contraction);

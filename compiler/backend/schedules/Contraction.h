@@ -14,6 +14,7 @@ struct Contraction {
   std::string describe(StringRef schedule) const;
   int64_t count() const { return std::ssize(members); }
   bool hasPrologue() const;
+  bool streams() const { return weight.order == WeightOrder::Fragments && tiling.fewRows(); }
 
   Tiling &tiling;
   FusedOp fused;

@@ -8,7 +8,7 @@ namespace tenon::backend {
 namespace {
 
 constexpr int64_t kWarpColumns = PackedWeight::kRows, kGroupColumns = 4 * kWarpColumns;
-constexpr int64_t kMostStages = 6;
+constexpr int64_t kMostStages = 6, kShortest = 64;
 
 int64_t consumerGroups(const Contraction &c) {
   return c.count() * c.width <= kGroupColumns ? 1 : kWidestTile / kGroupColumns;
@@ -19,7 +19,7 @@ int64_t consumerGroups(const Contraction &c) {
 int64_t tileRows(const Contraction &c) {
   int64_t across = c.parts * ceilDiv(c.count() * c.width, kWidestTile);
   if (c.weight.terms() > 1 || across < 2)
-    return 64;
+    return kShortest;
   return across < 4 ? 128 : 256;
 }
 
@@ -38,8 +38,10 @@ public:
   void emit();
 
 private:
-  void produce(const Pipeline &pipeline);
-  void consume(const Pipeline &pipeline, Val results);
+  void produce(const Pipeline &pipeline, int64_t rows);
+  void consume(const Pipeline &pipeline, Val results, int64_t rows);
+  /// Calls `visit`, under a branch, with the least of a few heights that holds the tile's rows.
+  void withHeight(function_ref<void(int64_t)> visit, int64_t height = kShortest);
   void unload(Val sums, Val results);
 
   const Contraction &c;
@@ -51,12 +53,21 @@ private:
   int64_t resultStride;
 };
 
-void Pipelined::produce(const Pipeline &pipeline) {
+void Pipelined::withHeight(function_ref<void(int64_t)> visit, int64_t height) {
+  if (height >= tile.rows)
+    return visit(tile.rows);
+  // Every route ends in a short tile, but of other rows only a whole step does.
+  task.when(
+      tile.count <= height, [&] { visit(height); },
+      [&] { withHeight(visit, c.routes ? 2 * height : tile.rows); });
+}
+
+void Pipelined::produce(const Pipeline &pipeline, int64_t rows) {
   constexpr int64_t kRowsAtOnce = kWarpgroup / Panels::kChunks;
   Val thread = task.team.id % kWarpgroup, chunk = thread % Panels::kChunks;
   Val firstRow = thread / Panels::kChunks;
   SmallVector<Val> inputs;
-  for (int64_t row = 0; row < tile.rows; row += kRowsAtOnce)
+  for (int64_t row = 0; row < rows; row += kRowsAtOnce)
     inputs.push_back(
         tile.inputAt(tile.inputRow(min(firstRow + row, tile.count - 1))).at(chunk, 16));
   // The copies of the weights are spread over the warps.
@@ -88,9 +99,12 @@ void Pipelined::produce(const Pipeline &pipeline) {
   task.make<tile::CopyWaitOp>();
 }
 
-void Pipelined::consume(const Pipeline &pipeline, Val results) {
+void Pipelined::consume(const Pipeline &pipeline, Val results, int64_t rows) {
   Val warp = task.team.id / kWarp;
-  Var sums(task.f32(0, tile.rows / 2));
+  // The tensor cores truncate their sums. That shows beside the precision of float32 weights, so
+  // with those they sum only one record at a time.
+  bool precise = c.weight.terms() > 1;
+  Var sums(task.f32(0, rows / 2)), total = precise ? Var(sums.get()) : sums;
   auto decode = [&](Val record) {
     pipeline.awaitFull(record);
     SmallVector<Val> operands;
@@ -111,11 +125,13 @@ void Pipelined::consume(const Pipeline &pipeline, Val results) {
         [&] {
           for (int64_t i = 0; i < left.lanes() / 4; ++i)
             task.make<tile::WgmmaOp>(sums, left.slice(4 * i, 4), input.descriptor(0, i % 4 * 16),
-                                     task.truth(true), false);
+                                     task.truth(i > 0 || !precise), false);
         },
         // After the last record this decodes it again, which costs less than a branch.
         [&] { operands.at(1 - turn).set(decode(min(record + 1, c.weight.records - 1))); });
     pipeline.release(record);
+    if (precise)
+      total.set(total.get() + sums.get());
   };
   task.loop(0, c.weight.records - 1, 2, [&](Val record) {
     step(record, 0);
@@ -125,7 +141,7 @@ void Pipelined::consume(const Pipeline &pipeline, Val results) {
     step(task.i32(c.weight.records - 1), 0);
   // The results take the place of the stages.
   syncConsumers(task, consumers);
-  unload(sums.get() * c.weight.sumFactor(), results.at(warp, bytesOf(element, kWarpColumns)));
+  unload(total.get() * c.weight.sumFactor(), results.at(warp, bytesOf(element, kWarpColumns)));
 }
 
 /// A thread has columns g and g + 8 of the rows 2t and 2t + 1 of every eight.
@@ -133,7 +149,7 @@ void Pipelined::unload(Val sums, Val results) {
   Val lane = task.team.id % kWarp;
   if (element.isBF16()) {
     Val mine = results.at(lane / 16 * 8 + lane % 8, resultStride).at(lane / 8 % 2, 16);
-    for (int64_t row = 0; row < tile.rows; row += 16)
+    for (int64_t row = 0; row < 2 * sums.lanes(); row += 16)
       task.make<tile::StoreMatrixOp>(mine.at(row * resultStride),
                                      packPairs(sums.slice(row / 2, 8)));
     return;
@@ -156,7 +172,10 @@ void Pipelined::emit() {
   tile.awaitInputs();
 
   task.when(tile.count > 0, [&] {
-    splitRoles(task, consumers, [&] { consume(pipeline, results); }, [&] { produce(pipeline); });
+    splitRoles(
+        task, consumers,
+        [&] { withHeight([&](int64_t rows) { consume(pipeline, results, rows); }); },
+        [&] { withHeight([&](int64_t rows) { produce(pipeline, rows); }); });
     task.scratchTop = resultBytes;
     tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
       Val sums = gather(results.at(i, resultStride), element, columns, 128 / bitsOf(element) * 2);

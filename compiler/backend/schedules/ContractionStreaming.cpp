@@ -56,6 +56,11 @@ private:
   Val chunkAt(Val number);
   /// Starts the copy of this warp's chunk `number`, if it has one.
   void fetch(Val number);
+  /// The next launch starts when this one has one chunk left to ask for, so that its first copies
+  /// keep memory busy while this one ends.
+  void startNextIf(Val condition) {
+    task.when(condition, [&] { task.make<tile::StartNextOp>(); });
+  }
   /// The right operands of the four `mma` for the record `record` of the depth.
   Val inputOperands(Val record);
   void multiply(Val sums, int64_t sumColumns);
@@ -113,16 +118,18 @@ void Streaming::multiply(Val sums, int64_t sumColumns) {
       for (int64_t i = 0; i < shape.records; ++i)
         inputs.push_back(inputOperands((slice * shape.chunks + chunk) * shape.records + i));
       task.make<tile::MbarrierWaitOp>(barriers.at(slot, 8), number / shape.stages % 2);
-      Val running = total.get();
+      // The tensor cores truncate their sums, which would add up over a long chain.
+      Val running = task.f32(0, 4);
       for (int64_t i = 0; i < shape.records; ++i) {
         Val record = ring.at(slot, shape.chunkBytes).at(i * c.weight.recordBytes);
         for (const auto &operands : c.weight.fragments(record, {lane, kWarp}))
           for (int64_t step = 0; step < 4; ++step)
             running = task.make<tile::MmaOp>(operands[step], inputs[i].slice(2 * step, 2), running);
       }
-      total.set(running);
+      total.set(total.get() + running);
       task.make<tile::SyncWarpOp>();
       fetch(number + shape.stages);
+      startNextIf(number + shape.stages + 2 == myChunks);
     });
     // A thread has columns g and g + 8 of the rows 2t and 2t + 1.
     Val corner = sums.at(slice, 4 * shape.rows * sumColumns)
@@ -149,6 +156,7 @@ void Streaming::emit() {
   source = Var(chunkAt(lane));
   task.loop(0, shape.stages, 1, [&](Val number) { fetch(number); });
   tile.awaitInputs();
+  startNextIf(shape.stages + 2 > myChunks);
 
   if (shape.rows == 1) {
     stage = task.allocate(2 * c.depth);

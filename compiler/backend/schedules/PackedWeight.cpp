@@ -19,14 +19,39 @@ std::pair<T, T> fragmentValue(T lane, T i) {
   return {lane / 4 + i / 2 % 2 * 8, i / 8 * 16 + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2};
 }
 
-/// Which of a thread's values its field `field` holds. The two values of a pair lie half a word
-/// apart, so that one mask picks both.
-template <typename T>
-T valueInField(T field, int64_t bits) {
-  int64_t pairs = 16 / bits;
-  if (pairs <= 1)
-    return field;
-  return field / (2 * pairs) * (2 * pairs) + field % pairs * 2 + field / pairs % 2;
+/// Packs a word of small floats so that `movePairs` has little to do. The halves of the word hold
+/// the first and the second value of each pair.
+Val scatterBits(ArrayRef<Val> codes) {
+  // For each pair, where each bit of a code goes, from the lowest to the sign.
+  static constexpr std::array kFp4 = {6, 7, 8, 15, 3, 4, 5, 12, 0, 1, 2, 9, 14, 10, 11, 13};
+  static constexpr std::array kFp8 = {4, 5, 6, 7, 8, 9, 10, 15, 0, 1, 2, 3, 12, 13, 14, 11};
+  size_t bits = 32 / codes.size();
+  Val word = codes[0].owner().i32(0);
+  for (size_t i = 0; i < codes.size(); ++i)
+    for (size_t bit = 0; bit < bits; ++bit)
+      word = word | (((codes[i] >> bit) & 1)
+                     << (i % 2 * 16 + (bits == 4 ? kFp4 : kFp8).at(i / 2 * bits + bit)));
+  return word;
+}
+
+/// Moves the signs and magnitudes of such words to where bfloat16 has them.
+Val movePairs(Val words, int64_t bits) {
+  Builder &b = words.owner();
+  SmallVector<Val> pairs;
+  for (int64_t i = 0; i < words.lanes(); ++i) {
+    Val word = words[i];
+    if (bits == 8) {
+      llvm::append_values(pairs, word & 0x87F087F0,
+                          ((word << 4) & 0x80F080F0) | ((word >> 4) & 0x07000700));
+      continue;
+    }
+    // The last pair needs a shift left by 2 and two right by 3 and 8: one wide multiplication.
+    Val wide = b.make<arith::ExtUIOp>(b.ops.getI64Type(), word & 0x6C006C00) * 0x21000004;
+    auto half = [&](int64_t shift) { return b.make<arith::TruncIOp>(word.type(), wide >> shift); };
+    for (Val shifted : {word, word << 3, word << 6, half(0) | half(32)})
+      pairs.push_back(shifted & 0x81C081C0);
+  }
+  return join(pairs);
 }
 
 } // namespace
@@ -72,7 +97,7 @@ std::pair<Val, Val> PackedWeight::valueAt(const Part &part, Val places) const {
   }
   int64_t bits = bitsOf(part.element), perChunk = 8 * kChunkBytes / bits;
   Val field = places / (kWarp * perChunk) * perChunk + places % perChunk;
-  return fragmentValue(places / perChunk % kWarp, valueInField(field, bits));
+  return fragmentValue(places / perChunk % kWarp, field);
 }
 
 Val PackedWeight::columnBits(size_t plane, Val record, const Index &column) const {
@@ -88,7 +113,7 @@ Val PackedWeight::fragmentBits(const Part &part, Val record, const Index &lane) 
   Columns places(kPerThread);
   for (int64_t i = 0; i < kPerThread; ++i) {
     if (part.isFull()) {
-      places[valueInField(i, bits)] = (lane + i / perChunk * kWarp) * perChunk + i % perChunk;
+      places[i] = (lane + i / perChunk * kWarp) * perChunk + i % perChunk;
     } else {
       auto [row, column] = fragmentValue(lane, Index(i));
       places[i] = placeOf(part, row, column);
@@ -110,9 +135,10 @@ SmallVector<PackedWeight::Operands, 1> PackedWeight::fragments(Val record,
     if (storage.isPlainBf16())
       return {operands(join(chunks))};
     auto evens = llvm::map_to_vector(llvm::seq(kPerThread / 2), [](int64_t i) { return 2 * i; });
-    Val codes = join(chunks), scales = fragmentBits(parts[1], record, lane).pick(evens);
-    return {operands(foldsScales() ? multiplyPairs(storage.spreadPairs(codes), powerPair(scales))
-                                   : storage.decodePairs(codes, scales))};
+    Val moved = movePairs(join(chunks), bitsOf(parts[0].element));
+    Val scales = fragmentBits(parts[1], record, lane).pick(evens);
+    return {operands(foldsScales() ? multiplyPairs(moved, powerPair(scales))
+                                   : storage.scalePairs(moved, scales))};
   }
   Val rest = storage.decode(llvm::map_to_vector(
       parts, [&](const Part &part) { return fragmentBits(part, record, lane); }));
@@ -148,6 +174,8 @@ std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
                          (column[i] % perByte * bits));
       }
       Val to = tile.at(item / words, recordBytes).at(item % words, lanes * bits / 8);
+      if (plane == 0 && order == WeightOrder::Fragments && storage.hasFastPairs())
+        return storeWords(scatterBits(fields), to.at(part.offset));
       Val packed = join(fields);
       if (plane == 1 && foldsScales())
         packed = min(packed + (storage.deficit() - kHeadroom), 255);

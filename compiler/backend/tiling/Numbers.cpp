@@ -228,6 +228,12 @@ Val applyToLanes(Builder &b, Operation *op, ArrayRef<Val> operands, int64_t lane
   if (isa<arith::ExtSIOp, arith::IndexCastOp>(op))
     return resize(operands[0], from, to, true);
 
+  // A power of two has an exact reciprocal, which the lanes of a block share.
+  if (auto scale =
+          isa<arith::DivFOp>(op) ? op->getOperand(1).getDefiningOp<arith::ExtFOp>() : nullptr;
+      scale && isa<Float8E8M0FNUType>(scale.getIn().getType()))
+    return roundTo(operands[0] * (1.0 / operands[1]), to);
+
   SmallVector<Value> values(operands);
   auto test = dyn_cast<arith::CmpIOp>(op);
   bool isSigned = test ? stringifyEnum(test.getPredicate()).starts_with("s")

@@ -50,26 +50,8 @@ bool Storage::hasFastPairs() const {
 
 int64_t Storage::deficit() const { return bitsOf(planes[0].getElementType()) == 4 ? 126 : 120; }
 
-Val Storage::spreadPairs(Val codes) const {
-  // This only moves a code's sign and magnitude into place, so the exponent keeps its own bias.
-  SmallVector<Val> pairs;
-  for (int64_t i = 0; i < codes.lanes(); ++i) {
-    Val word = codes[i];
-    if (bitsOf(planes[0].getElementType()) == 4) {
-      // One multiplication makes both shifted copies of a field.
-      for (Val fields : {word, word >> 8})
-        llvm::append_values(pairs, ((fields & 0x000F000F) * 0x1040) & 0x81C081C0,
-                            ((fields & 0x00F000F0) * 0x0104) & 0x81C081C0);
-    } else {
-      llvm::append_values(pairs, ((word << 8) & 0x80008000) | ((word << 4) & 0x07F007F0),
-                          (word & 0x80008000) | ((word >> 4) & 0x07F007F0));
-    }
-  }
-  return join(pairs);
-}
-
-Val Storage::decodePairs(Val codes, Val scales) const {
-  Val values = multiplyPairs(spreadPairs(codes), powerPair(codes.owner().i32(127 + deficit())));
+Val Storage::scalePairs(Val moved, Val scales) const {
+  Val values = multiplyPairs(moved, powerPair(moved.owner().i32(127 + deficit())));
   Val scale = widen(scales, planes[1].getElementType()).asBits();
   return multiplyPairs(values, scale | (scale >> 16));
 }

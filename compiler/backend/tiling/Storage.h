@@ -15,12 +15,10 @@ public:
 
   /// Whether the values can be decoded two at a time, in words of two bfloat16.
   bool hasFastPairs() const;
-  /// Each word of `codes` gives several pairs, of its fields `i` and `i + fields / 2`. They are
-  /// short of their codes' values by a factor of 2^`deficit()`.
-  Val spreadPairs(Val codes) const;
+  /// Moving a code's sign and magnitude into place gives its value over 2^`deficit()`.
   int64_t deficit() const;
-  /// Those pairs in full, given the bit pattern of the scale for each.
-  Val decodePairs(Val codes, Val scales) const;
+  /// The values of pairs that were made so, given the bit pattern of the scale for each.
+  Val scalePairs(Val moved, Val scales) const;
 
   /// Whether the values lie in memory just as the tensor cores take them.
   bool isPlainBf16() const { return !format && planes[0].getElementType().isBF16(); }

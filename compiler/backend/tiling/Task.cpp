@@ -106,11 +106,12 @@ Val Task::allocate(int64_t bytes, int64_t alignment) {
   return argument(tile::kScratch).at(start);
 }
 
-void Task::awaitInputs() {
+void Task::awaitInputs(bool startNext) {
   if (!target.gpu)
     return;
   await = tile::AwaitInputsOp::create(ops, loc);
-  make<tile::StartNextOp>();
+  if (startNext)
+    make<tile::StartNextOp>();
 }
 
 void Task::warm(Val address, int64_t bytes) {

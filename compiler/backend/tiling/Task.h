@@ -59,12 +59,12 @@ public:
   /// Takes scratch. Setting `scratchTop` back gives it up.
   Val allocate(int64_t bytes, int64_t alignment = 16);
 
-  /// Waits for the launch before, and only then lets the next one start. Launches that ran further
-  /// ahead would take whatever slots came free, and so pile up on a few multiprocessors.
+  /// Waits for the launch before. Until then, a task may read only what no launch writes, or what
+  /// the launch before has itself waited for.
   ///
-  /// Before this point, a task may read only what no launch writes, or what the launch before has
-  /// itself waited for.
-  void awaitInputs();
+  /// The next launch may start right after this, unless the task will say when. Launches that ran
+  /// further ahead would take whatever slots came free, and so pile up on a few multiprocessors.
+  void awaitInputs(bool startNext = true);
   /// Starts fetching a small weight before that point.
   void warm(Val address, int64_t bytes);
 

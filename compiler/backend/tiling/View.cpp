@@ -102,8 +102,21 @@ View::Raw View::loadEight(Val place, const Index &first) const {
 Val View::decodeEight(const Raw &raw) const {
   if (!storage.hasFastPairs())
     return storage.isPlainBf16() ? raw[0] : packPairs(raw[0]);
-  // The pairs come out with the halves of each word of codes side by side, so deal them back.
-  Val mixed = storage.decodePairs(raw[0], raw[1]);
+  // One mask takes two codes that lie half a word apart, so the pairs are dealt back afterwards.
+  SmallVector<Val> moved;
+  for (int64_t i = 0; i < raw[0].lanes(); ++i) {
+    Val word = raw[0][i];
+    if (raw[0].lanes() == 1) {
+      // One multiplication makes both shifted copies of a 4-bit field.
+      for (Val fields : {word, word >> 8})
+        llvm::append_values(moved, ((fields & 0x000F000F) * 0x1040) & 0x81C081C0,
+                            ((fields & 0x00F000F0) * 0x0104) & 0x81C081C0);
+    } else {
+      llvm::append_values(moved, ((word << 8) & 0x80008000) | ((word << 4) & 0x07F007F0),
+                          (word & 0x80008000) | ((word >> 4) & 0x07F007F0));
+    }
+  }
+  Val mixed = storage.scalePairs(join(moved), raw[1]);
   int64_t perWord = 4 / raw[0].lanes();
   SmallVector<Val> pairs;
   for (int64_t word = 0; word < 4; word += perWord) {
