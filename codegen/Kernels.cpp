@@ -9,6 +9,8 @@
 #include <llvm/Support/BLAKE3.h>
 #include <mlir/IR/Threading.h>
 
+#include <atomic>
+
 using namespace mlir;
 
 namespace tenon {
@@ -18,20 +20,37 @@ std::string digest(StringRef bytes) {
   return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bytes)), true);
 }
 
+/// The cache only saves time, so a failure to use it is no more than a warning.
+void tryCache(function_ref<void(const std::filesystem::path &folder)> use) {
+  try {
+    use(cacheFolder() / "kernels");
+  } catch (const Error &error) {
+    static std::atomic_flag warned;
+    if (!warned.test_and_set())
+      fmt::print(stderr,
+                 "warning: the kernel cache is not usable ({}). Set TENON_CACHE_DIR to a "
+                 "writable folder.\n",
+                 error.what());
+  }
+}
+
 /// An entry starts with the digest of its code, so that a damaged one is made again.
 std::string throughCache(const std::string &toolchain, const std::string &source,
                          function_ref<std::string()> compile) {
   std::string key = digest(toolchain + '\0' + source);
-  std::filesystem::path path = cacheFolder() / "kernels" / key;
-  if (std::error_code missing; std::filesystem::exists(path, missing)) {
-    std::string entry = readFile(path);
-    if (StringRef code = StringRef(entry).substr(key.size()); entry.starts_with(digest(code)))
-      return code.str();
-  }
+  std::string entry;
+  tryCache([&](const std::filesystem::path &folder) {
+    if (std::error_code missing; std::filesystem::exists(folder / key, missing))
+      entry = readFile(folder / key);
+  });
+  if (StringRef code = StringRef(entry).substr(key.size()); entry.starts_with(digest(code)))
+    return code.str();
   std::string code = compile();
-  std::error_code reportedByTheWrite;
-  std::filesystem::create_directories(path.parent_path(), reportedByTheWrite);
-  writeFileAtomically(path, digest(code) + code);
+  tryCache([&](const std::filesystem::path &folder) {
+    std::error_code reportedByTheWrite;
+    std::filesystem::create_directories(folder, reportedByTheWrite);
+    writeFileAtomically(folder / key, digest(code) + code);
+  });
   return code;
 }
 

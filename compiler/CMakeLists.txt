@@ -5,6 +5,7 @@ add_subdirectory(backend)
 
 tenon_mlir_library(tenon_driver
   SOURCES Driver.cpp DriverInput.cpp DriverInterface.cpp
-  LINK tenon_backend tenon_hub tenon_machine tenon_models tenon_passes tenon_sources)
+  LINK tenon_backend tenon_hub tenon_machine tenon_models tenon_passes tenon_sources
+    tenon_text)
 set_source_files_properties(Driver.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

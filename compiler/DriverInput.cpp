@@ -6,6 +6,8 @@
 #include "runtime/Error.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/text/Chat.h"
+#include "runtime/text/JsonNode.h"
+#include "runtime/text/Tokenizer.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Support/SourceMgr.h>
@@ -34,9 +36,27 @@ fs::path findDescription(const std::string &model) {
   return path;
 }
 
+/// Empty for a tokenizer that cannot be loaded, since the model still works on token ids.
+std::string readTokenizer(const fs::path &file) {
+  std::string json = readFile(file);
+  try {
+    text::JsonNode::parse(json, [](text::JsonNode) {});
+  } catch (const Error &error) {
+    fail("cannot read '{}': {}", file.string(), error.what());
+  }
+  try {
+    Tokenizer loaded(json);
+  } catch (const Error &error) {
+    fmt::print(stderr, "warning: '{}' is left out, so the artifact takes only token ids: {}\n",
+               file.string(), error.what());
+    return {};
+  }
+  return json;
+}
+
 void readText(const fs::path &folder, fb::ArtifactT &artifact) {
   if (fs::path file = folder / "tokenizer.json"; fs::exists(file))
-    artifact.tokenizer = readFile(file);
+    artifact.tokenizer = readTokenizer(file);
   artifact.chat_template = readChatTemplate(folder);
 }
 

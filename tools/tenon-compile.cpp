@@ -1,17 +1,32 @@
 // The commands of `tenon` that need MLIR. `tenon` hands them over with their arguments.
 #include "compiler/Driver.h"
-#include "runtime/Error.h"
+#include "tools/Program.h"
 
-#include <CLI/CLI.hpp>
+#include <llvm/Support/ErrorHandling.h>
 
-#include <csignal>
+#include <mutex>
 
 namespace {
 
 using namespace tenon::driver;
 
-constexpr int kFailure = 1;
-constexpr int kWrongUsage = 2;
+/// LLVM cannot be unwound, and other threads may be at work, so this runs no destructors.
+[[noreturn]] void exitWithError(const char *message) {
+  // Never unlocked: of several threads that fail at once, only the first reports.
+  static std::mutex first;
+  first.lock();
+  tenon::printError(message);
+  std::_Exit(tenon::kFailure);
+}
+
+/// LLVM's own handlers abort.
+void installErrorHandlers() {
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { exitWithError(tenon::messageOf(std::bad_alloc())); });
+  llvm::install_out_of_memory_new_handler();
+  llvm::install_fatal_error_handler(
+      [](void *, const char *reason, bool) { exitWithError(reason); });
+}
 
 template <typename Value>
 void addChoice(CLI::App &command, const char *name, Value &value,
@@ -66,35 +81,17 @@ void addSynth(CLI::App &app, SynthesizeOptions &options) {
 
 int dispatch(int argc, char **argv) {
   CLI::App app("Tenon's compiler.", "tenon");
-  app.set_version_flag("--version", "tenon " TENON_VERSION);
   app.require_subcommand(1);
-  app.failure_message([](const CLI::App *, const CLI::Error &error) {
-    return fmt::format("error: {}\nRun with --help for more information.\n", error.what());
-  });
   CompileOptions compileOptions;
   SynthesizeOptions synthesizeOptions;
   addCompile(app, compileOptions);
   addSynth(app, synthesizeOptions);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError &error) {
-    return app.exit(error) == 0 ? 0 : kWrongUsage;
-  }
-  return 0;
+  return tenon::parseAndRun(app, argc, argv).value_or(0);
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
-  // A closed pipe or a limit on file sizes is then an error like any other.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    return dispatch(argc, argv);
-  } catch (const Diagnosed &) {
-    return kFailure;
-  } catch (const std::exception &error) {
-    std::fprintf(stderr, "error: %s\n", tenon::messageOf(error));
-    return kFailure;
-  }
+  installErrorHandlers();
+  return tenon::runProgram<Diagnosed>(dispatch, argc, argv);
 }

@@ -23,13 +23,13 @@ static_assert(sizeof(Header) == 32);
 
 } // namespace
 
-bool isArtifactFile(const std::filesystem::path &path) {
-  return std::filesystem::is_regular_file(path) && MappedFile(path).bytes().starts_with(kMagic);
-}
-
 std::unique_ptr<fb::ArtifactT> readArtifact(const std::filesystem::path &path) {
-  MappedFile file(path);
   std::string name = path.string();
+  if (std::error_code reportedByTheRead; std::filesystem::is_directory(path, reportedByTheRead))
+    fail("'{0}' is a folder, not a Tenon artifact. Compile it first: `tenon compile {0} -o "
+         "model.tenon`.",
+         name);
+  MappedFile file(path);
   std::string_view body = file.bytes();
   if (!body.starts_with(kMagic))
     fail("'{}' is not a Tenon artifact. Make one with `tenon compile`.", name);

@@ -10,9 +10,6 @@ namespace tenon {
 /// Raise it whenever Artifact.fbs or Abi.h changes what a file means.
 constexpr uint32_t kArtifactVersion = 1;
 
-/// Whether this is a file that starts as an artifact does.
-bool isArtifactFile(const std::filesystem::path &path);
-
 /// What it returns has passed `validateArtifact`.
 std::unique_ptr<fb::ArtifactT> readArtifact(const std::filesystem::path &path);
 

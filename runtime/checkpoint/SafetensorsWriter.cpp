@@ -14,9 +14,11 @@ OutputTensor borrowTensor(std::string name, StoredType type, std::string_view da
           [data](OutputFile &file) { file.write(data); }};
 }
 
-void writeSafetensors(OutputFile &file, std::span<const OutputTensor> tensors, bool headerOnly) {
+void writeSafetensors(OutputFile &file, std::span<const OutputTensor> tensors, bool headerOnly,
+                      const std::map<std::string, std::string> &metadata) {
+  json header = {{"__metadata__", metadata}};
   // Transformers refuses a checkpoint without this mark.
-  json header = {{"__metadata__", {{"format", "pt"}}}};
+  header["__metadata__"]["format"] = "pt";
   int64_t offset = 0;
   for (const OutputTensor &tensor : tensors) {
     header[tensor.name] = {{"dtype", tensor.type.dtype},

@@ -22,7 +22,8 @@ OutputTensor borrowTensor(std::string name, StoredType type, std::string_view da
 
 /// Writes the tensors in order. The caller commits the file.
 void writeSafetensors(OutputFile &file, std::span<const OutputTensor> tensors,
-                      bool headerOnly = false);
+                      bool headerOnly = false,
+                      const std::map<std::string, std::string> &metadata = {});
 
 /// The text of a shard index, given the shard that holds each tensor.
 std::string shardIndexText(const std::map<std::string, std::string> &shardOf, int64_t totalBytes);

@@ -4,14 +4,58 @@
 #include "runtime/checkpoint/Fill.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <future>
 
 namespace fs = std::filesystem;
 
 namespace tenon {
 namespace {
+
+/// The metadata by which seeded weights are told from real ones.
+constexpr const char *kMarkKey = "generator";
+constexpr const char *kMark = "tenon synth";
+
+bool hasMark(const fs::path &path) {
+  if (!fs::is_regular_file(path))
+    return false;
+  MappedFile file(path);
+  uint64_t length = 0;
+  if (file.bytes().size() < sizeof length)
+    return false;
+  std::memcpy(&length, file.bytes().data(), sizeof length);
+  try {
+    auto header = nlohmann::json::parse(file.bytes().substr(sizeof length, length));
+    return header.at("__metadata__").at(kMarkKey) == kMark;
+  } catch (const nlohmann::json::exception &) {
+    return false;
+  }
+}
+
+/// Only a checkpoint that is itself seeded may be written over.
+void checkReplaceable(const fs::path &folder, const SynthOptions &options) {
+  if (!fs::is_directory(folder))
+    return;
+  bool seeded = false;
+  for (const fs::path &file : fs::directory_iterator(folder)) {
+    if (file.extension() != ".safetensors")
+      continue;
+    if (!hasMark(file))
+      fail("'{}' was not written by `tenon synth`, and may be real weights. Choose another folder.",
+           file.string());
+    seeded = true;
+  }
+  if (seeded)
+    return;
+  for (const auto &[name, text] : options.files)
+    if (fs::path file = folder / name; fs::exists(file) && readFile(file) != text)
+      fail("'{}' was not written by `tenon synth`, and would be replaced. Choose another folder.",
+           file.string());
+}
 
 OutputTensor seededTensor(const std::string &name, const fb::SourceT &source, uint64_t seed) {
   int64_t bytes = sourceBytes(source);
@@ -53,6 +97,7 @@ std::vector<std::vector<OutputTensor>> planShards(const WeightList &weights,
 
 void writeSeededCheckpoint(const fs::path &folder, const WeightList &weights,
                            const SynthOptions &options) {
+  checkReplaceable(folder, options);
   std::vector<std::vector<OutputTensor>> shards = planShards(weights, options);
   auto shardName = [&](size_t i) {
     return shards.size() == 1
@@ -84,7 +129,7 @@ void writeSeededCheckpoint(const fs::path &folder, const WeightList &weights,
   while (writers.size() < std::min<size_t>(shards.size(), std::thread::hardware_concurrency() + 1))
     writers.push_back(std::async(std::launch::async, [&] {
       for (size_t i = next++; i < shards.size(); i = next++)
-        writeSafetensors(files[i], shards[i], options.headersOnly);
+        writeSafetensors(files[i], shards[i], options.headersOnly, {{kMarkKey, kMark}});
     }));
   for (std::future<void> &writer : writers)
     writer.get();

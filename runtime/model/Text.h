@@ -9,7 +9,8 @@ namespace tenon {
 
 inline Tokenizer loadTokenizer(const fb::ArtifactT &artifact) {
   if (artifact.tokenizer.empty())
-    fail("the artifact has no tokenizer, because its checkpoint had no tokenizer.json. It works "
+    fail("the artifact has no tokenizer, because its checkpoint had no tokenizer.json that Tenon "
+         "supports. It works "
          "with token ids only.");
   return Tokenizer(artifact.tokenizer);
 }

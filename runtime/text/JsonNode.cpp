@@ -69,6 +69,9 @@ struct DocumentBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Documen
 void JsonNode::parse(std::string_view json, const std::function<void(JsonNode)> &use) {
   std::string buffer(json); // Strings are unescaped in place.
   rapidjson::InsituStringStream stream(buffer.data());
+  // Skipped in the stream, so that an error's offset still counts from the file's start.
+  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF"; json.starts_with(kByteOrderMark))
+    stream.src_ += kByteOrderMark.size();
   DocumentBuilder builder;
   builder.values.reserve(json.size() / 8);
   rapidjson::ParseResult result =

@@ -4,6 +4,8 @@
 """
 
 import json
+import os
+import re
 import struct
 import subprocess
 from collections.abc import Callable
@@ -166,3 +168,87 @@ def test_compiling_with_the_wrong_tokenizer(tenon: Tenon, tmp_path: Path) -> Non
 def test_compiling_for_an_unknown_target(tenon: Tenon, tmp_path: Path) -> None:
     tenon.synth(configs.tiny("llama"), tmp_path)
     assert_not_compiled(tenon, tmp_path, "sm_20", target="sm_20")
+
+
+@pytest.mark.parametrize("headers_only", [False, True])
+@pytest.mark.parametrize("name", ["model.safetensors", "other.safetensors", "config.json"])
+def test_synth_spares_a_real_checkpoint(
+    tiny: Tiny, tmp_path: Path, name: str, headers_only: bool
+) -> None:
+    artifact, path = tiny.native("llama"), tmp_path / name
+    tiny.tenon.done_compiling()
+    if name == "config.json":
+        path.write_text("{}")
+    else:
+        tensors.write(path, {NAME: TOKENS})
+    before = path.read_bytes()
+    with pytest.raises(RefusalError, match=f"{name}.*not written by `tenon synth`"):
+        tiny.tenon.call("synth", artifact.path, "-o", tmp_path, headers_only=headers_only)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == {path: before}
+
+
+@pytest.mark.compiler
+def test_synth_writes_beside_its_config_and_over_its_own(tenon: Tenon, tmp_path: Path) -> None:
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(configs.tiny("llama")))
+    tenon.call("synth", config, "-o", tmp_path, headers_only=True)
+    tenon.synth(configs.tiny("qwen3"), tmp_path)
+    assert json.loads(config.read_text()) == configs.tiny("qwen3")
+
+
+@pytest.mark.compiler
+def test_compiling_without_enough_memory(tenon: Tenon, tmp_path: Path) -> None:
+    """Lowers the limit from what is enough, since what the libraries take varies."""
+    tenon.synth(configs.tiny("llama"), tmp_path, headers_only=True)
+    command = tenon.command("compile", tmp_path, "-o", tmp_path / "model.tenon", target="cpu")
+    for kibibytes in range(800_000, 0, -50_000):
+        limited = ["sh", "-c", f'ulimit -v {kibibytes}; exec "$@"', "sh", *command]
+        environment = os.environ | {"TENON_CACHE_DIR": str(tenon.cache)}
+        done = subprocess.run(limited, capture_output=True, text=True, env=environment, check=False)
+        if done.returncode != 0:
+            break
+    if done.returncode == 127:
+        pytest.skip("the libraries no longer load before compiling runs out of memory")
+    assert (done.returncode, done.stderr.count("error:")) == (1, 1), done.stderr
+
+
+@pytest.mark.compiler
+def test_compiling_a_truncated_tokenizer(tenon: Tenon, tmp_path: Path) -> None:
+    tenon.synth(configs.tiny("llama"), tmp_path)
+    with_bytes(lambda data: data[:-50])(tmp_path / "tokenizer.json")
+    assert_not_compiled(tenon, tmp_path, "tokenizer.json.*bad JSON")
+
+
+@pytest.mark.compiler
+def test_an_unsupported_tokenizer_is_left_out(tenon: Tenon, tmp_path: Path) -> None:
+    tenon.synth(configs.tiny("llama"), tmp_path)
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"type": "Unigram"}}))
+    artifact = Artifact(tenon, tmp_path / "model.tenon")
+    warning = tenon.warnings("compile", tmp_path, "-o", artifact.path, target=tenon.target)
+    assert re.fullmatch("warning: .*tokenizer.json.*left out.*\n", warning)
+    assert len(artifact.run(TOKENS, 2)["tokens"]) == 2
+
+
+@pytest.mark.compiler
+def test_a_tokenizer_may_have_a_byte_order_mark(tenon: Tenon, tmp_path: Path) -> None:
+    tenon.synth(configs.tiny("llama"), tmp_path)
+    with_bytes(lambda data: b"\xef\xbb\xbf" + data)(tmp_path / "tokenizer.json")
+    output = tmp_path / "model.tenon"
+    tenon.call("compile", tmp_path, "-o", output, target=tenon.target)
+    assert json.loads(tenon.call("tokenize", output, prompt="Hi", weights=tmp_path, context=8))
+
+
+@pytest.mark.compiler
+def test_running_a_hand_written_model_uses_its_weights(tenon: Tenon, tmp_path: Path) -> None:
+    """A prompt in text needs the tokenizer, which only the compiler takes from the checkpoint."""
+    model = configs.ROOT / "examples/hand-written.mlir"
+    tenon.call("synth", model, "-o", tmp_path)
+    options = {"weights": tmp_path, "target": tenon.target, "ignore_eos": True, "json": True}
+    assert len(json.loads(tenon.call("run", model, "-p", "Hi", "-n", 2, **options))["tokens"]) == 2
+
+
+def test_a_folder_in_place_of_an_artifact(tenon: Tenon, tmp_path: Path) -> None:
+    with pytest.raises(RefusalError, match="folder.*tenon compile"):
+        Artifact(tenon, tmp_path).inspect(random_weights=1)
+    with pytest.raises(RefusalError, match="folder.*tenon compile"):
+        tenon.call("score", "--tokens", "ids.json", tmp_path, "-o", tmp_path / "out")

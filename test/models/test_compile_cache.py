@@ -65,6 +65,18 @@ def test_a_damaged_cache_is_not_trusted(tenon: Tenon, warm_cache: Path, tmp_path
     assert compiled(tenon, damaged, checkpoint) == compiled(tenon, warm_cache, checkpoint)
 
 
+@pytest.mark.compiler
+def test_an_unwritable_cache_is_one_warning(tenon: Tenon, warm_cache: Path, tmp_path: Path) -> None:
+    checkpoint, output = tenon.synth(BASE, tmp_path / "checkpoint"), tmp_path / "model.tenon"
+    # Permissions would not stop root, but nobody can make a folder inside a file.
+    blocked = replace(tenon, cache=checkpoint / "config.json")
+    (warning,) = blocked.warnings(
+        "compile", checkpoint, "-o", output, target=tenon.target
+    ).splitlines()
+    assert warning.startswith("warning:") and "TENON_CACHE_DIR" in warning
+    assert output.read_bytes() == compiled(tenon, warm_cache, checkpoint)
+
+
 def test_a_moved_artifact_runs_without_the_compiler(tiny: Tiny, tmp_path: Path) -> None:
     artifact, tokens = tiny.native("deepseek-owners"), np.arange(40)
     binary, path = (

@@ -97,7 +97,7 @@ TEST_F(Api, TokenizesAndDetokenizes) {
 TEST_F(Api, ReportsBadArguments) {
   EXPECT_THAT(messageOf(tenon_model_load(nullptr, nullptr, &model)), HasSubstr("is NULL"));
   EXPECT_THAT(messageOf(tenon_model_load(folder.c_str(), nullptr, &model)),
-              HasSubstr("cannot read"));
+              HasSubstr("is a folder"));
   EXPECT_EQ(model, nullptr);
 }
 

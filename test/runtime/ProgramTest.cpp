@@ -40,7 +40,11 @@ protected:
 TEST_F(Program, ScoresARaggedBatch) {
   writeFileAtomically(folder / "typed", "\xEF\xBB\xBF 1, 2\r\n3\t4,\r\n");
   writeFileAtomically(folder / "empty", "[]");
-  ASSERT_EQ(tenon("score toy.tenon --tokens tokens empty typed --steps 3,1,9 -o result"), 0) << err;
+  ASSERT_EQ(
+      tenon(
+          "score toy.tenon --tokens tokens --tokens empty --tokens typed --steps 3,1,9 -o result"),
+      0)
+      << err;
   EXPECT_EQ(asFloats(written("0.logits")), plainLogits(tokens));
   EXPECT_EQ(written("1.logits"), "");
   EXPECT_EQ(asFloats(written("2.logits")), plainLogits({1, 2, 3, 4}));

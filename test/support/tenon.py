@@ -52,6 +52,13 @@ class Tenon:
 
     def call(self, *words: object, **options: object) -> str:
         """Returns stdout."""
+        return self._finish(*words, **options).stdout
+
+    def warnings(self, *words: object, **options: object) -> str:
+        """Returns stderr."""
+        return self._finish(*words, **options).stderr
+
+    def _finish(self, *words: object, **options: object) -> subprocess.CompletedProcess[str]:
         command = self.command(*words, **options)
         done = subprocess.run(
             command,
@@ -67,7 +74,7 @@ class Tenon:
             error.add_note(" ".join(command))
             raise error
         assert done.returncode == 0, f"{' '.join(command)}: {done.returncode}\n{done.stderr}"
-        return done.stdout
+        return done
 
     @contextmanager
     def folder(self) -> Iterator[Path]:

@@ -64,7 +64,8 @@ void becomeCompiler(std::vector<std::string> arguments) {
   failToStart(words[0], errno);
 }
 
-std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target) {
+std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target,
+                                             const fs::path &weights) {
   if (namesArtifact(model))
     return readArtifact(model);
   fs::path path =
@@ -72,6 +73,9 @@ std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std
   std::vector<std::string> arguments = {"compile", model, "-o", path.string()};
   if (!target.empty())
     arguments.insert(arguments.end(), {"--target", target});
+  // Any other model has a checkpoint of its own, whose tokenizer it is to keep.
+  if (!weights.empty() && model.ends_with(".mlir"))
+    arguments.insert(arguments.end(), {"--weights", weights.string()});
   callCompiler(std::move(arguments));
   std::unique_ptr<const char, int (*)(const char *)> removal(path.c_str(), unlink);
   return readArtifact(path);

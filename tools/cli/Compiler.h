@@ -3,6 +3,7 @@
 
 #include "runtime/artifact/Artifact_generated.h"
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct CompilerFailed : std::exception {};
 
 /// Reads an artifact, or compiles a checkpoint, a Hub name or a `.mlir` file for `target`, which
 /// may be empty. It compiles every time, so nothing can go stale: the kernel cache makes it quick.
-std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target);
+/// `weights`, if not empty, is the checkpoint of a `.mlir` file.
+std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target,
+                                             const std::filesystem::path &weights);
 
 } // namespace tenon::cli

@@ -1,18 +1,13 @@
 // The arguments of `tenon`.
+#include "tools/Program.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Compiler.h"
 #include "tools/cli/Console.h"
 
-#include <CLI/CLI.hpp>
-
-#include <csignal>
 #include <random>
 
 namespace tenon::cli {
 namespace {
-
-constexpr int kFailure = 1;
-constexpr int kWrongUsage = 2;
 
 CLI::Validator between(int64_t least, int64_t most) {
   return CLI::Range(least, most).description("");
@@ -54,6 +49,14 @@ void addLoad(CLI::App &command, LoadArguments &load) {
   command.add_option("-t,--threads", options.threads, "CPU threads (default: the usable cores)")
       ->check(between(1, 4096));
   addLimits(command, options.limits);
+}
+
+/// So that one set of options can be given to every command that takes an artifact.
+void addIgnoredWeights(CLI::App &command) {
+  CLI::Option *weights = command.add_option("--weights", "Ignored: no weights are read");
+  command.add_option("--random-weights", "Ignored: no weights are read")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->excludes(weights);
 }
 
 void addPrompt(CLI::App &command, PromptArguments &prompt, bool takesTokens) {
@@ -104,7 +107,7 @@ void addScoring(std::pair<CLI::App &, ScoreArguments &> added, const char *input
                 const char *inputsHelp) {
   auto [command, arguments] = added;
   addLoad(command, arguments.load);
-  command.add_option(inputsName, arguments.inputs, inputsHelp)->required();
+  command.add_option(inputsName, arguments.inputs, inputsHelp)->required()->allow_extra_args(false);
   command.add_option("-o,--output", arguments.output, "The safetensors file to write")->required();
   addList(command, "--steps", arguments.steps, "Rows to feed at a time; the last size repeats")
       ->check(between(1, INT64_MAX));
@@ -140,6 +143,7 @@ void addInspect(CLI::App &app) {
       addCommand(app, "inspect", "Show an artifact's weights, caches, kernels and memory", inspect);
   addArtifact(command, arguments.artifact);
   command.add_option("--target", arguments.target, "Which target to show (default: the first)");
+  addIgnoredWeights(command);
   addLimits(command, arguments.limits);
   command.add_option("-b,--batch", arguments.limits.sequences, "Sequences to plan memory for")
       ->check(between(1, kMostSequences));
@@ -161,6 +165,9 @@ void addTokenize(CLI::App &app) {
   auto [command, arguments] = addCommand(app, "tokenize", "Print a prompt's token ids", tokenize);
   addArtifact(command, arguments.artifact);
   addPrompt(command, arguments.prompt, false);
+  addIgnoredWeights(command);
+  command.add_option("-c,--context", "Ignored: a prompt of any length is encoded")
+      ->check(between(1, INT64_MAX));
 }
 
 /// The compiler parses its own arguments, so this is decided before parsing.
@@ -180,26 +187,19 @@ int dispatch(int argc, char **argv) {
     becomeCompiler(std::move(words));
 
   CLI::App app("Tenon compiles language models ahead of time, and runs them.", "tenon");
-  app.set_version_flag("--version", "tenon " TENON_VERSION);
   app.require_subcommand(0, 1);
-  app.failure_message([](const CLI::App *, const CLI::Error &error) {
-    return fmt::format("error: {}\nRun with --help for more information.\n", error.what());
-  });
   app.add_subcommand("compile", "Compile a checkpoint, a Hub name or a .mlir file to an artifact");
   addRun(app);
   addScoring(addCommand(app, "score", "Write the logits of known tokens", score), "--tokens",
-             "A file of token ids; several make one batch");
+             "A file of token ids; repeat it to make one batch");
   addScoring(addCommand(app, "eval", "Run any model on input tensors", eval), "--inputs",
-             "A safetensors file with a tensor for each input; several make one batch");
+             "A safetensors file with a tensor for each input; repeat it to make one batch");
   addBench(app);
   addInspect(app);
   addSynth(app);
   addTokenize(app);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError &error) {
-    return app.exit(error) == 0 ? 0 : kWrongUsage;
-  }
+  if (std::optional<int> status = parseAndRun(app, argc, argv))
+    return *status;
   if (!app.get_subcommands().empty())
     return 0;
   report(app.help());
@@ -211,15 +211,5 @@ int dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   using namespace tenon::cli;
-  // A closed pipe or a limit on file sizes is then an error like any other.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    return dispatch(argc, argv);
-  } catch (const CompilerFailed &) {
-    return kFailure;
-  } catch (const std::exception &error) {
-    std::fprintf(stderr, "error: %s\n", tenon::messageOf(error));
-    return kFailure;
-  }
+  return tenon::runProgram<CompilerFailed>(dispatch, argc, argv);
 }

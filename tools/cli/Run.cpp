@@ -68,7 +68,8 @@ private:
 } // namespace
 
 void run(const RunArguments &arguments) {
-  auto artifact = readOrCompile(arguments.load.artifact, arguments.load.options.target);
+  auto artifact = readOrCompile(arguments.load.artifact, arguments.load.options.target,
+                                arguments.load.options.weights.path);
   Stopwatch watch;
   std::optional<Tokenizer> tokenizer;
   Prompt prompt;
