@@ -59,7 +59,7 @@ public:
                                           shape.consumers + kWarpgroup)),
         queries{task.allocate(Panels::bytes(shape.queries, a.width), Panels::kAlignment),
                 shape.queries},
-        pipeline(task, shape.stages, shape.stageBytes, kWarpgroup, shape.consumers / kWarp) {}
+        pipeline(task, shape.stages, shape.stageBytes, kWarpgroup, shape.consumers) {}
 
   void emit();
 

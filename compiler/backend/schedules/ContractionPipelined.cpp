@@ -97,6 +97,7 @@ void Pipelined::produce(const Pipeline &pipeline, int64_t rows) {
     task.make<tile::CopyArriveOp>(full);
   });
   task.make<tile::CopyWaitOp>();
+  syncRoles(task);
 }
 
 void Pipelined::consume(const Pipeline &pipeline, Val results, int64_t rows) {
@@ -139,8 +140,9 @@ void Pipelined::consume(const Pipeline &pipeline, Val results, int64_t rows) {
   });
   if (c.weight.records % 2 != 0)
     step(task.i32(c.weight.records - 1), 0);
-  // The results take the place of the stages.
-  syncConsumers(task, consumers);
+  // The results take the place of the stages. The producer meets here too, since racecheck can
+  // order two threads in the epilogue only if they have passed the same number of barriers.
+  syncRoles(task);
   unload(total.get() * c.weight.sumFactor(), results.at(warp, bytesOf(element, kWarpColumns)));
 }
 
@@ -167,7 +169,7 @@ void Pipelined::emit() {
       std::clamp<int64_t>((task.target.scratchBytes - 1024) / stageBytes, 2, kMostStages);
   Val results = task.allocate(0);
   Pipeline pipeline(task, stages, std::max(stageBytes, ceilDiv(resultBytes, stages)),
-                    kWarpgroup + tile.weightTiles(), consumers / kWarp);
+                    kWarpgroup + tile.weightTiles(), consumers);
   task.team.sync();
   tile.awaitInputs();
 

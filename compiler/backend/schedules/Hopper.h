@@ -27,13 +27,12 @@ struct Panels {
   int64_t rows;
 };
 
-/// A ring of stages in scratch that producers fill and consumer warps drain. Uses of it are
+/// A ring of stages in scratch that producers fill and consumers drain. Uses of it are
 /// numbered from 0.
 class Pipeline {
 public:
   /// A stage is full after `producers` arrivals. The whole team must call this, and then sync.
-  Pipeline(Task &task, int64_t stages, int64_t stageBytes, int64_t producers,
-           int64_t consumerWarps);
+  Pipeline(Task &task, int64_t stages, int64_t stageBytes, int64_t producers, int64_t consumers);
 
   Val stage(Val use) const { return memory.at(use % stages, stageBytes); }
   /// Where producers arrive.
@@ -57,6 +56,9 @@ void multiply(Task &task, const Var &sums, function_ref<void()> issue,
 /// after them, which lends the others registers for that time. All have ended when this does.
 void splitRoles(Task &task, int64_t consumers, function_ref<void()> consume,
                 function_ref<void()> produce);
+
+/// Waits for the whole block, from within a role.
+void syncRoles(Task &task);
 
 /// Waits for the first `threads` threads of the block, which are its consumers.
 void syncConsumers(Task &task, int64_t threads);
