@@ -24,6 +24,12 @@ void installErrorHandlers() {
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { exitWithError(tenon::messageOf(std::bad_alloc())); });
   llvm::install_out_of_memory_new_handler();
+  // MLIR uses what `malloc` gives without checking it, so running out of memory can be a crash.
+  for (int crash : {SIGSEGV, SIGABRT})
+    std::signal(crash, [](int) {
+      exitWithError(errno == ENOMEM ? tenon::messageOf(std::bad_alloc())
+                                    : "the compiler crashed, which is a fault in Tenon");
+    });
   llvm::install_fatal_error_handler(
       [](void *, const char *reason, bool) { exitWithError(reason); });
 }

@@ -201,7 +201,7 @@ def test_compiling_without_enough_memory(tenon: Tenon, tmp_path: Path) -> None:
     """Lowers the limit from what is enough, since what the libraries take varies."""
     tenon.synth(configs.tiny("llama"), tmp_path, headers_only=True)
     command = tenon.command("compile", tmp_path, "-o", tmp_path / "model.tenon", target="cpu")
-    for kibibytes in range(800_000, 0, -50_000):
+    for kibibytes in range(800_000, 0, -20_000):
         limited = ["sh", "-c", f'ulimit -v {kibibytes}; exec "$@"', "sh", *command]
         environment = os.environ | {"TENON_CACHE_DIR": str(tenon.cache)}
         done = subprocess.run(limited, capture_output=True, text=True, env=environment, check=False)
