@@ -1,20 +1,15 @@
 #include "compiler/DriverInterface.h"
 
+#include "compiler/import/Pages.h"
 #include "compiler/import/Sources.h"
 #include "compiler/passes/Passes.h"
 #include "runtime/Error.h"
 #include "runtime/artifact/Tensors.h"
 
-#include <numeric>
-
 using namespace mlir;
 
 namespace tenon::driver {
 namespace {
-
-/// A page holds a whole number of each cache's entries, and at least this many tokens.
-constexpr int64_t kLeastPageTokens = 256;
-constexpr int64_t kMostPageTokens = 1 << 20;
 
 std::unique_ptr<fb::PortT> describePort(StringRef name, Type type) {
   auto rows = cast<RankedTensorType>(type);
@@ -88,17 +83,11 @@ void describeCaches(func::FuncOp model, fb::ArtifactT &artifact) {
   auto module = model->getParentOfType<ModuleOp>();
   SymbolTable symbols(module);
   DenseMap<StringRef, int32_t> numbers;
-  int64_t pageTokens = kLeastPageTokens;
   for (CacheOp cache : module.getOps<CacheOp>()) {
     numbers[cache.getSymName()] = int32_t(artifact.caches.size());
-    pageTokens =
-        std::lcm(pageTokens, artifact.caches.emplace_back(describeCache(cache, symbols))->ratio);
-    if (pageTokens > kMostPageTokens)
-      fail("the ratios of the caches, up to that of '{}', need pages of {} tokens, but the most is "
-           "{}",
-           cache.getSymName().str(), pageTokens, kMostPageTokens);
+    artifact.caches.push_back(describeCache(cache, symbols));
   }
-  artifact.page_tokens = int32_t(pageTokens);
+  artifact.page_tokens = int32_t(pageTokensOf(module));
 
   for (Operation &reader : model.getOps()) {
     if (isa<SelectOp, FlushOp>(reader))

@@ -101,6 +101,7 @@ private:
   }
 
   fb::Buffer describe(Value buffer, const fb::ProgramT &program) {
+    // The plan numbers its spaces as the schema does.
     if (auto bind = buffer.getDefiningOp<plan::BindOp>())
       return {static_cast<fb::Space>(bind.getSpace()),
               indices.lookup({bind.getSpace(), bind.getName()}),

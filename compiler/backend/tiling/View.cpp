@@ -1,6 +1,6 @@
 #include "compiler/backend/tiling/View.h"
 
-#include <numeric>
+#include "compiler/import/Pages.h"
 
 namespace tenon::backend {
 
@@ -36,7 +36,7 @@ Val View::ringPlace(Val row, Val position) const {
 }
 
 Val View::pagedPlace(Val row, Val entry) const {
-  int64_t perPage = pageTokens(task.tiling.symbols.getOp()) / ratio;
+  int64_t perPage = pageTokensOf(cast<ModuleOp>(task.tiling.symbols.getOp())) / ratio;
   Val page = task.fact(row, &abi::Row::pages) + entry / perPage;
   return task.make<tile::ReadOp>(task.buffer({BufferUse::Pages}).at(page, sizeof(int32_t))) *
              perPage +
@@ -138,13 +138,6 @@ void forEachRun(Task &task, Val first, Val end, function_ref<void(Val, Val)> vis
                    visit(row, stop);
                    next.set(stop);
                  });
-}
-
-int64_t pageTokens(Operation *module) {
-  int64_t tokens = 256;
-  for (RowSpaceOp space : cast<ModuleOp>(module).getOps<RowSpaceOp>())
-    tokens = std::lcm(tokens, space.getRatioAttr().getInt());
-  return tokens;
 }
 
 } // namespace tenon::backend

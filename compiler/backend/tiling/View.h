@@ -55,9 +55,6 @@ public:
   bool staged;
 };
 
-/// The tokens in one page of the append-only caches of a module.
-int64_t pageTokens(Operation *module);
-
 /// The entries of a row space that `row` sees.
 Val visibleEntries(Task &task, Val row, int64_t ratio);
 
