@@ -111,7 +111,7 @@ def test_a_gpu_that_is_not_there(tiny: Tiny, monkeypatch: pytest.MonkeyPatch) ->
     try:
         artifact = tiny.native("llama", target="sm_90a")
     except RefusalError as refusal:
-        if "without CUDA" not in str(refusal):
+        if "no CUDA toolkit" not in str(refusal):
             raise
         pytest.skip("this build has only the CPU target")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
