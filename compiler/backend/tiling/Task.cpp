@@ -13,7 +13,7 @@ static func::FuncOp makeFunction(SymbolTable &symbols, const Twine &name) {
   mlir::Builder b(symbols.getOp()->getContext());
   SmallVector<Type> parameters(tile::kScratch, b.getI32Type());
   parameters.push_back(tile::PtrType::get(b.getContext()));
-  // A name that depends on nothing else in the module lets the kernel cache serve other models.
+  // Numbering each name apart keeps most names, and so their cache entries, when others change.
   std::string unique = name.str();
   for (int number = 2; symbols.lookup(unique); ++number)
     unique = (name + "_" + Twine(number)).str();
@@ -31,19 +31,26 @@ Task::Task(Tiling &tiling, func::FuncOp function, int64_t threads)
     : Builder(tiling.target, &function.front(), function.getLoc()), tiling(tiling),
       function(function), team(*this, tiling.target.gpu ? threads : 1) {}
 
-/// Moves the computation of `value` before `point`, if it needs nothing that comes later.
-static bool hoist(Value value, Operation *point, bool dryRun) {
+static bool comesBefore(Value value, Operation *point) {
   Operation *op = value.getDefiningOp();
-  if (!op)
-    return value.getParentBlock() == point->getBlock();
-  if (op->getBlock() == point->getBlock() && op->isBeforeInBlock(point))
-    return true;
-  if (!isPure(op) || !llvm::all_of(op->getOperands(),
-                                   [&](Value operand) { return hoist(operand, point, dryRun); }))
-    return false;
-  if (!dryRun)
-    op->moveBefore(point);
-  return true;
+  return value.getParentBlock() == point->getBlock() && (!op || op->isBeforeInBlock(point));
+}
+
+/// Whether `value` can be computed from what comes before `point`.
+static bool canHoist(Value value, Operation *point) {
+  Operation *op = value.getDefiningOp();
+  return comesBefore(value, point) ||
+         (op && isPure(op) &&
+          llvm::all_of(op->getOperands(), [&](Value operand) { return canHoist(operand, point); }));
+}
+
+static void hoist(Value value, Operation *point) {
+  if (comesBefore(value, point))
+    return;
+  Operation *op = value.getDefiningOp();
+  for (Value operand : op->getOperands())
+    hoist(operand, point);
+  op->moveBefore(point);
 }
 
 void Task::finish() {
@@ -64,8 +71,8 @@ void Task::finish() {
     SmallVector<Value> reads;
     function.walk([&](tile::ReadOp read) { reads.push_back(read); });
     for (Value read : reads)
-      if (hoist(read, await, true))
-        hoist(read, await, false);
+      if (canHoist(read, await))
+        hoist(read, await);
     eliminateCommonSubExpressions(rewriter, dominance, function);
   }
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
