@@ -47,9 +47,11 @@ llvm::Expected<Target> Target::parse(llvm::StringRef name) {
 }
 
 llvm::ArrayRef<int64_t> Target::stepRows() const {
-  // On a GPU, one row is few enough for every block to repeat a prologue.
-  static constexpr std::array<int64_t, 3> kRows = {1, 8, 0};
-  return llvm::ArrayRef(kRows).drop_front(gpu ? 0 : 1);
+  // On a GPU, one row is few enough for every block to repeat a prologue, and up to 32 are still
+  // bound by the weights.
+  static constexpr std::array<int64_t, 4> kOnGpu = {1, 8, 32, 0};
+  static constexpr std::array<int64_t, 2> kOnCpu = {8, 0};
+  return gpu ? llvm::ArrayRef(kOnGpu) : llvm::ArrayRef(kOnCpu);
 }
 
 } // namespace tenon

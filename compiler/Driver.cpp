@@ -3,10 +3,12 @@
 #include "compiler/DriverInput.h"
 #include "compiler/DriverInterface.h"
 #include "compiler/backend/Backend.h"
+#include "compiler/backend/tiling/Tuning.h"
 #include "compiler/import/Sources.h"
 #include "compiler/passes/Passes.h"
 #include "runtime/Files.h"
 #include "runtime/artifact/ArtifactFile.h"
+#include "runtime/artifact/TuningFile.h"
 #include "runtime/checkpoint/Synth.h"
 #include "runtime/device/Machine.h"
 #include "runtime/text/SyntheticTokenizer.h"
@@ -78,9 +80,46 @@ Stage lastStage(Emit emit) {
   return emit == Emit::Tiled ? Stage::Tiled : Stage::Plan;
 }
 
-/// Takes a copy of the decomposed model as far as `emit` asks.
-OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target, Emit emit) {
+Tuning readTuningFor(const std::string &path, ArrayRef<Target> targets) {
+  Tuning tuning = readTuning(path);
+  auto names = llvm::map_to_vector(
+      targets, [](const Target &target) { return tuningTarget(target.name, target.architecture); });
+  if (!llvm::is_contained(names, tuning.target))
+    fail("'{}' was tuned for {}, but this compiles for {}. Run `tenon tune` for that target, or "
+         "leave out --tuning.",
+         path, tuning.target, llvm::join(names, ", "));
+  return tuning;
+}
+
+DictionaryAttr describeTuning(const Tuning &tuning, MLIRContext *context) {
+  Builder builder(context);
+  NamedAttrList schedules;
+  for (const auto &[key, choices] : tuning.schedules) {
+    NamedAttrList values;
+    for (const auto &[name, value] : choices)
+      values.set(name, builder.getI64IntegerAttr(value));
+    schedules.set(key, values.getDictionary(context));
+  }
+  return schedules.getDictionary(context);
+}
+
+bool isTuned(const fb::ArtifactT &artifact) {
+  return llvm::any_of(artifact.targets, [](const auto &target) {
+    return llvm::any_of(target->programs, [](const auto &program) {
+      return program->candidate == 0 && !program->choices.empty();
+    });
+  });
+}
+
+/// Takes a copy of the decomposed model as far as `options` ask.
+OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target,
+                            const CompileOptions &options, const Tuning &tuning) {
+  Emit emit = options.emit;
   OwningOpRef<ModuleOp> module = decomposed.clone();
+  if (options.candidates)
+    (*module)->setAttr(backend::kCandidatesAttr, UnitAttr::get(module->getContext()));
+  if (tuning.target == tuningTarget(target.name, target.architecture))
+    (*module)->setAttr(backend::kTuningAttr, describeTuning(tuning, module->getContext()));
   run(*module, [&](OpPassManager &passes) {
     passes.addPass(createSpecializeStepsPass({llvm::to_vector(target.stepRows())}));
     passes.addPass(createRowDemandPass());
@@ -109,6 +148,7 @@ void write(const CompileOptions &options, ModuleOp module) {
 
 void compile(const CompileOptions &options) {
   std::vector<Target> targets = parseTargets(options);
+  Tuning tuning = options.tuning.empty() ? Tuning() : readTuningFor(options.tuning, targets);
   Compilation compilation({options.model, options.weights, options.revision, options.taps});
   ModuleOp module = *compilation.module;
   fb::ArtifactT &artifact = compilation.artifact;
@@ -131,7 +171,7 @@ void compile(const CompileOptions &options) {
     passes.addPass(createCheckCorePass());
   });
   for (const Target &target : targets) {
-    OwningOpRef<ModuleOp> lowered = lower(module, target, options.emit);
+    OwningOpRef<ModuleOp> lowered = lower(module, target, options, tuning);
     if (options.emit == Emit::Cuda)
       return write(options, emitCudaSource(*lowered, target));
     if (options.emit != Emit::Artifact)
@@ -139,6 +179,8 @@ void compile(const CompileOptions &options) {
     artifact.targets.push_back(emitTarget(*lowered, target, artifact));
   }
   writeArtifact(options.output, artifact);
+  if (!tuning.schedules.empty() && !isTuned(artifact))
+    fmt::print(stderr, "warning: no choice in '{}' applies to this model\n", options.tuning);
   if (!artifact.revision.empty())
     fmt::print(stderr, "Compiled {} as revision {}.\n", artifact.model, artifact.revision);
 }

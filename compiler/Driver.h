@@ -25,6 +25,10 @@ struct CompileOptions {
   std::string revision;
   bool exact = false;
   bool taps = false;
+  /// A file that `tenon tune` wrote.
+  std::string tuning;
+  /// Whether to add the programs that `tenon tune` times.
+  bool candidates = false;
   Emit emit = Emit::Artifact;
   /// Whether printed IR shows where each op came from.
   bool locations = false;

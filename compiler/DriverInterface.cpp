@@ -66,40 +66,12 @@ std::unique_ptr<fb::CacheT> describeCache(CacheOp op, const SymbolTable &symbols
   return cache;
 }
 
-/// The most rows of `view` that `reader` reads for one row of its own.
-int64_t readLimit(Operation *reader, Value view, const fb::CacheT &cache) {
-  Value selection;
-  if (auto select = view.getDefiningOp<SelectOp>())
-    selection = select.getSelection();
-  else if (auto scores = dyn_cast<IndexScoresOp>(reader))
-    selection = scores.getCandidates();
-  if (!selection)
-    return cache.window > 0 ? cache.window : INT32_MAX;
-  auto type = cast<SelectionType>(selection.getType());
-  return std::min<int64_t>(type.getCount() * type.getBlock(), INT32_MAX);
-}
-
 void describeCaches(func::FuncOp model, fb::ArtifactT &artifact) {
   auto module = model->getParentOfType<ModuleOp>();
   SymbolTable symbols(module);
-  DenseMap<StringRef, int32_t> numbers;
-  for (CacheOp cache : module.getOps<CacheOp>()) {
-    numbers[cache.getSymName()] = int32_t(artifact.caches.size());
+  for (CacheOp cache : module.getOps<CacheOp>())
     artifact.caches.push_back(describeCache(cache, symbols));
-  }
   artifact.page_tokens = int32_t(pageTokensOf(module));
-
-  for (Operation &reader : model.getOps()) {
-    if (isa<SelectOp, FlushOp>(reader))
-      continue;
-    // Keys that also serve as values are read once.
-    for (Value operand : llvm::SetVector<Value>(llvm::from_range, reader.getOperands()))
-      if (auto view = dyn_cast<ViewType>(operand.getType())) {
-        int32_t number = numbers.at(view.getCache().getValue());
-        artifact.cache_reads.emplace_back(number,
-                                          readLimit(&reader, operand, *artifact.caches[number]));
-      }
-  }
 }
 
 } // namespace

@@ -17,7 +17,7 @@ add_library(tenon_files STATIC Files.cpp Hash.cpp)
 target_link_libraries(tenon_files PUBLIC tenon_base PRIVATE ${TENON_CRYPTO_LIBRARY})
 
 add_library(tenon_artifact STATIC
-  artifact/ArtifactFile.cpp artifact/Tensors.cpp artifact/Validate.cpp)
+  artifact/ArtifactFile.cpp artifact/Tensors.cpp artifact/TuningFile.cpp artifact/Validate.cpp)
 target_link_libraries(tenon_artifact PUBLIC tenon_files tenon_schema)
 
 add_library(tenon_checkpoint STATIC
@@ -29,8 +29,10 @@ add_subdirectory(device)
 add_subdirectory(text)
 
 add_library(tenon_model STATIC
+  model/Costs.cpp
   model/Evaluate.cpp model/Executor.cpp model/Generate.cpp model/Launches.cpp model/MemoryPlan.cpp
-  model/Model.cpp model/Ports.cpp model/Sequence.cpp model/Uploader.cpp model/Weights.cpp)
+  model/Model.cpp model/Ports.cpp model/Profiler.cpp model/Sequence.cpp model/Uploader.cpp
+  model/Weights.cpp)
 target_link_libraries(tenon_model PUBLIC tenon_checkpoint tenon_machine)
 
 # What is deployed needs only the C library of the machine that it is copied to.

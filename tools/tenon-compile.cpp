@@ -59,6 +59,9 @@ void addCompile(CLI::App &app, CompileOptions &options) {
   command.add_option("--weights", options.weights, "The checkpoint of a .mlir model");
   command.add_option("--revision", options.revision, "For a model whose revisions share a config");
   command.add_flag("--taps", options.taps, "Also output values from inside each layer");
+  command.add_flag("--candidates", options.candidates,
+                   "Add other schedules for `tenon tune` to time");
+  command.add_option("--tuning", options.tuning, "Use the schedules that `tenon tune` chose");
   addChoice(command, "--emit", options.emit,
             {{"model", Emit::Model},
              {"core", Emit::Core},

@@ -15,6 +15,7 @@
 #include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Math/Transforms/Passes.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
@@ -46,6 +47,32 @@ struct LowerRead : ConvertOpToLLVMPattern<tile::ReadOp> {
   LogicalResult matchAndRewrite(tile::ReadOp op, OpAdaptor operands,
                                 ConversionPatternRewriter &rewriter) const override {
     rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), operands.getAddress());
+    return success();
+  }
+};
+
+struct LowerPrefetch : ConvertOpToLLVMPattern<tile::PrefetchOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult matchAndRewrite(tile::PrefetchOp op, OpAdaptor operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    constexpr int32_t kCacheLine = 64, kRead = 0, kSecondLevel = 2, kData = 1;
+    for (int32_t offset = 0; offset < op.getBytesAttr().getInt(); offset += kCacheLine) {
+      Value line = LLVM::GEPOp::create(rewriter, op.getLoc(), getPtrType(), rewriter.getI8Type(),
+                                       operands.getAddress(), ArrayRef<LLVM::GEPArg>{offset});
+      LLVM::Prefetch::create(rewriter, op.getLoc(), line, kRead, kSecondLevel, kData);
+    }
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+/// Fuses only where the processor can. Below x86-64-v3, each lane would be a call to libm.
+struct LowerFma : ConvertOpToLLVMPattern<math::FmaOp> {
+  explicit LowerFma(const LLVMTypeConverter &types) : ConvertOpToLLVMPattern(types, 2) {}
+  LogicalResult matchAndRewrite(math::FmaOp op, OpAdaptor operands,
+                                ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<LLVM::FMulAddOp>(op, operands.getA(), operands.getB(),
+                                                 operands.getC());
     return success();
   }
 };
@@ -174,7 +201,7 @@ void lowerToLlvm(ModuleOp module) {
   LLVMTypeConverter types(context);
   types.addConversion([&](tile::PtrType) { return LLVM::LLVMPointerType::get(context); });
   RewritePatternSet patterns(context);
-  patterns.add<LowerOffset, LowerRead, LowerLoad, LowerStore>(types);
+  patterns.add<LowerOffset, LowerRead, LowerPrefetch, LowerFma, LowerLoad, LowerStore>(types);
   populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(types, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(types, patterns);

@@ -8,6 +8,24 @@ typedef unsigned long long u64;
 
 INLINE u32 shared(const char *address) { return (u32)__cvta_generic_to_shared(address); }
 
+// Every kernel begins and ends with these two, which fill an `abi::Stamps` for a profile.
+INLINE u64 nanoseconds() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time)::"memory");
+  return time;
+}
+
+INLINE void stamp_start(char *stamps) {
+  if (stamps && blockIdx.x == 0 && threadIdx.x == 0)
+    ((u64 *)stamps)[1] = nanoseconds();
+}
+
+INLINE void stamp_end(char *stamps) {
+  if (stamps && threadIdx.x % 32 == 0)
+    asm volatile("red.global.max.u64 [%0], %1;" ::"l"(stamps + blockIdx.x % 32 * 128),
+                 "l"(nanoseconds()));
+}
+
 INLINE void thread(u32 &result) { result = threadIdx.x; }
 
 template <int Id, int Threads>
@@ -21,11 +39,35 @@ INLINE void await_inputs() { asm volatile("griddepcontrol.wait;" ::: "memory"); 
 
 INLINE void start_next() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
 
+INLINE void core(u32 &result) { asm volatile("mov.u32 %0, %%smid;" : "=r"(result)); }
+
+template <int Nanoseconds>
+INLINE void sleep_for() {
+  __nanosleep(Nanoseconds);
+}
+
+INLINE void peek(u32 &word, char *address) { word = *(volatile u32 *)address; }
+
+INLINE void count_off(u32 &number, char *counter, u32 last) {
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(number)
+               : "l"(counter), "r"(last)
+               : "memory");
+}
+
 INLINE void atomic_add(u32 &old, char *address, u32 value) {
   old = atomicAdd((u32 *)address, value);
 }
 
 INLINE void shuffle(u32 &result, u32 value, u32 lane) { result = __shfl_sync(~0U, value, lane); }
+
+INLINE void warp_sum(u32 &result, u32 value) { result = __reduce_add_sync(~0U, value); }
+
+INLINE void warp_max(u32 &result, u32 value) { result = __reduce_max_sync(~0U, value); }
+
+INLINE void pick_bytes(u32 &result, u32 low, u32 high, u32 nibbles) {
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(nibbles));
+}
 
 template <int Bytes>
 INLINE void prefetch(char *address) {
@@ -56,8 +98,20 @@ INLINE void mbarrier_init(char *barrier) {
                : "memory");
 }
 
+INLINE void mbarrier_drop(char *barrier) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(shared(barrier)) : "memory");
+}
+
 INLINE void mbarrier_arrive(char *barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared(barrier)) : "memory");
+}
+
+INLINE void mbarrier_sync(char *barrier) {
+  asm volatile("{ .reg .pred done; .reg .b64 phase;\n"
+               "mbarrier.arrive.shared::cta.b64 phase, [%0];\n"
+               "again: mbarrier.try_wait.shared::cta.b64 done, [%0], phase;\n"
+               "@!done bra again; }" ::"r"(shared(barrier))
+               : "memory");
 }
 
 INLINE void mbarrier_wait(char *barrier, u32 parity) {
@@ -66,6 +120,17 @@ INLINE void mbarrier_wait(char *barrier, u32 parity) {
                "@!done bra again; }" ::"r"(shared(barrier)),
                "r"(parity)
                : "memory");
+}
+
+INLINE void mbarrier_test(bool &ended, char *barrier, u32 parity) {
+  u32 word;
+  asm volatile("{ .reg .pred done;\n"
+               "mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+               "selp.u32 %0, 1, 0, done; }"
+               : "=r"(word)
+               : "r"(shared(barrier)), "r"(parity)
+               : "memory");
+  ended = word;
 }
 
 // Data that is read `Once` is the first to leave L2, so that activations and caches stay.
@@ -97,6 +162,13 @@ INLINE void copy_arrive(char *barrier) {
 
 INLINE void copy_wait() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+INLINE void copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Pending>
+INLINE void copy_group_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
 INLINE void proxy_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 template <int Count, bool Raise>
@@ -114,11 +186,25 @@ INLINE void load_matrix(u32 &a, u32 &b, u32 &c, u32 &d, char *row) {
                : "memory");
 }
 
+INLINE void load_matrix_transposed(u32 &a, u32 &b, u32 &c, u32 &d, char *column) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "r"(shared(column))
+               : "memory");
+}
+
 INLINE void store_matrix_transposed(char *column, u32 a, u32 b, u32 c, u32 d) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                    shared(column)),
                "r"(a), "r"(b), "r"(c), "r"(d)
                : "memory");
+}
+
+INLINE void store_matrix(char *row, u32 a, u32 b, u32 c, u32 d) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared(row)), "r"(a),
+      "r"(b), "r"(c), "r"(d)
+      : "memory");
 }
 
 INLINE void mma(float &d0, float &d1, float &d2, float &d3, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0,
@@ -146,8 +232,18 @@ INLINE void wgmma_begin(Sums &...sums) {
 
 INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
+template <int Pending>
+INLINE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+template <typename... Sums>
+INLINE void wgmma_claim(Sums &...sums) {
+  (pin(sums), ...);
+}
+
 template <typename... Sums>
 INLINE void wgmma_finish(Sums &...sums) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  (pin(sums), ...);
+  wgmma_wait<0>();
+  wgmma_claim(sums...);
 }

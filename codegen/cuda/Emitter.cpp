@@ -158,8 +158,10 @@ void Emitter::emitInstruction(Operation *op) {
     int64_t sums = std::ssize(names[wgmma.getSums()]);
     bool fragment = isa<VectorType>(wgmma.getA().getType());
     name += fmt::format("_{}_n{}{}", fragment ? "rs" : "ss", 2 * sums,
-                        wgmma.getTransposed() ? "_transposed" : "");
-    wgmmas[name] = defineWgmma(name, sums, fragment, wgmma.getTransposed());
+                        wgmma.getE5m2()         ? "_e5m2"
+                        : wgmma.getTransposed() ? "_transposed"
+                                                : "");
+    wgmmas[name] = defineWgmma(name, sums, fragment, wgmma.getTransposed(), wgmma.getE5m2());
   } else if (!op->getAttrDictionary().empty()) {
     Lanes parameters;
     for (NamedAttribute attribute : op->getAttrDictionary())
@@ -291,16 +293,21 @@ void Emitter::emitFunction(func::FuncOp function, bool isKernel) {
     if (!isKernel || (i != tile::kBlock && i != tile::kScratch))
       parameters.push_back(laneType(argument.getType()) + " " + name);
   }
+  if (isKernel)
+    parameters.emplace_back("char *stamps");
   std::string signature = function.getName().str() + "(" + llvm::join(parameters, ", ") + ")";
   if (isKernel) {
     line("\nextern \"C\" __global__ void __launch_bounds__({}, {})\n{} {{",
          tile::integerOf(function, tile::kThreadsAttr),
          tile::integerOf(function, tile::kResidentAttr), signature);
     line("  extern __shared__ __align__(1024) char scratch[];\n  u32 block = blockIdx.x;");
+    line("  stamp_start(stamps);");
   } else {
     line("\nINLINE void {} {{", signature);
   }
   emitBody(function.front());
+  if (isKernel)
+    line("  stamp_end(stamps);");
   line("}}");
 }
 

@@ -72,6 +72,8 @@ static const char *patternOf(Operation *op) {
       {"fptoui", "({r}){a}"},
       {"fptosi", "({t}){a}"},
       {"absi", "abs(({s}){a})"},
+      {"ctlz", "__clz({a})"},
+      {"ctpop", "__popc({a})"},
       {"tan", "tanf({a})"},
       {"trunc", "truncf({a})"},
       {"absf", "fabsf({a})"},
@@ -140,7 +142,7 @@ std::string expression(Operation *op, ArrayRef<std::string> operands) {
                      fmt::arg("r", laneType(result)), fmt::arg("t", signedType(result)));
 }
 
-std::string defineWgmma(StringRef name, int64_t sums, bool fragment, bool transposed) {
+std::string defineWgmma(StringRef name, int64_t sums, bool fragment, bool transposed, bool e5m2) {
   auto list = [](int64_t first, int64_t count, const char *pattern) {
     std::string text;
     for (int64_t i = first; i < first + count; ++i)
@@ -152,15 +154,16 @@ std::string defineWgmma(StringRef name, int64_t sums, bool fragment, bool transp
   return fmt::format(
       "INLINE void {}({}, {}, u64 b, bool accumulate) {{\n"
       "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{}, 0;\\n\"\n"
-      "    \"wgmma.mma_async.sync.aligned.m64n{}k16.f32.bf16.bf16 {{{}}}, {}, %{}, p, 1, 1, {}{:d};"
+      "    \"wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {}, %{}, p, 1, 1{};"
       " }}\"\n"
       "    : {}\n"
       "    : {}, \"l\"(b), \"r\"((u32)accumulate));\n"
       "}}\n",
       name.str(), list(0, sums, "float &d{}"), list(0, words, fragment ? "u32 a{}" : "u64 a{}"),
-      sums + words + 1, 2 * sums, list(0, sums, "%{}"), fragment ? "{" + a + "}" : a, sums + words,
-      fragment ? "" : "0, ", transposed, list(0, sums, "\"+f\"(d{})"),
-      list(0, words, fragment ? "\"r\"(a{})" : "\"l\"(a{})"));
+      sums + words + 1, 2 * sums, e5m2 ? "k32.f32.e5m2.e5m2" : "k16.f32.bf16.bf16",
+      list(0, sums, "%{}"), fragment ? "{" + a + "}" : a, sums + words,
+      e5m2 ? "" : fmt::format("{}, {:d}", fragment ? "" : ", 0", transposed),
+      list(0, sums, "\"+f\"(d{})"), list(0, words, fragment ? "\"r\"(a{})" : "\"l\"(a{})"));
 }
 
 } // namespace tenon::cuda

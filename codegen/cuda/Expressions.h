@@ -19,6 +19,7 @@ bool hasExpression(mlir::Operation *op);
 std::string expression(mlir::Operation *op, llvm::ArrayRef<std::string> operands);
 
 /// The definition of `name`, a function that issues one `wgmma` with `sums` sums a thread.
-std::string defineWgmma(llvm::StringRef name, int64_t sums, bool fragment, bool transposed);
+std::string defineWgmma(llvm::StringRef name, int64_t sums, bool fragment, bool transposed,
+                        bool e5m2);
 
 } // namespace tenon::cuda

@@ -29,6 +29,18 @@ int64_t maxRowsOf(func::FuncOp function) {
   return cast<StepType>(function.getArgumentTypes().front()).getMaxRows();
 }
 
+SmallVector<func::FuncOp> tasksOf(func::FuncOp kernel, const SymbolTable &symbols) {
+  SmallVector<func::FuncOp> tasks;
+  kernel.walk([&](func::CallOp call) {
+    auto callee = symbols.lookup<func::FuncOp>(call.getCalleeAttr().getAttr());
+    if (callee->hasAttr(tile::kFusedAttr))
+      tasks.push_back(callee);
+  });
+  if (tasks.empty())
+    tasks.push_back(kernel);
+  return tasks;
+}
+
 } // namespace backend
 
 void registerBackendDialects(DialectRegistry &registry) {
@@ -45,12 +57,14 @@ void buildBackend(OpPassManager &passes, const Target &target, Stage until) {
   passes.addPass(createSpreadWorkPass({name}));
   passes.addPass(createFusePass({name}));
   passes.addPass(createFuseProloguesPass());
+  passes.addPass(createShareCoresPass({name}));
   if (until == Stage::Fused)
     return;
   passes.addPass(createTilePass({name}));
   if (until == Stage::Tiled)
     return;
   passes.addPass(createPlanLaunchesPass({name}));
+  passes.addPass(createNameKernelsPass());
   passes.addPass(createPlanMemoryPass());
   passes.addPass(createCheckPlanPass());
 }

@@ -35,7 +35,7 @@ std::vector<uint8_t> bytesOf(ElementsAttr value) {
 
 class Writer {
 public:
-  Writer(ModuleOp module, const Target &target, const fb::ArtifactT &ports) {
+  Writer(ModuleOp module, const Target &target, const fb::ArtifactT &ports) : symbols(module) {
     result->name = target.name;
     result->architecture = target.architecture;
     number(plan::Space::Cache, ports.caches);
@@ -66,6 +66,26 @@ private:
       indices[{space, named->name}] = static_cast<int32_t>(i);
   }
 
+  static void addTask(func::FuncOp task, fb::KernelT &kernel) {
+    if (auto costs = task->getAttrOfType<ArrayAttr>(plan::kCostsAttr))
+      for (auto cost : costs.getAsRange<DenseI64ArrayAttr>())
+        kernel.costs.emplace_back(static_cast<fb::Measure>(cost[0]), static_cast<fb::Per>(cost[1]),
+                                  cost[2], cost[3], cost[4], cost[5]);
+    if (auto keys = task->getAttrOfType<ArrayAttr>(plan::kSchedulesAttr))
+      for (StringRef key : keys.getAsValueRange<StringAttr>())
+        kernel.schedules.push_back(key.str());
+  }
+
+  static void addChoices(DictionaryAttr schedules, fb::ProgramT &program) {
+    for (NamedAttribute schedule : schedules)
+      for (NamedAttribute named : cast<DictionaryAttr>(schedule.getValue())) {
+        fb::ChoiceT &choice = append(program.choices);
+        choice.schedule = schedule.getName().str();
+        choice.name = named.getName().str();
+        choice.value = cast<IntegerAttr>(named.getValue()).getInt();
+      }
+  }
+
   void addKernels(ArrayRef<func::FuncOp> functions, const Target &target) {
     for (const std::string &code : compileKernels(functions, target))
       append(result->modules).code.assign(code.begin(), code.end());
@@ -80,6 +100,8 @@ private:
       if (auto members = function->getAttrOfType<ArrayAttr>(tile::kFusedAttr))
         for (StringRef member : members.getAsValueRange<StringAttr>())
           kernel.fused.push_back(member.str());
+      for (func::FuncOp task : backend::tasksOf(function, symbols))
+        addTask(task, kernel);
       if (function->hasAttr(tile::kFillAttr))
         result->fill_kernel = index;
     }
@@ -129,6 +151,10 @@ private:
     fb::ProgramT &program = append(result->programs);
     program.name = op.getName();
     program.max_rows = static_cast<int32_t>(op.getMaxRows());
+    if (auto candidate = op->getAttrOfType<IntegerAttr>(plan::kCandidateAttr))
+      program.candidate = static_cast<int32_t>(candidate.getInt());
+    if (auto choices = op->getAttrOfType<DictionaryAttr>(plan::kChoicesAttr))
+      addChoices(choices, program);
     for (auto allocation : op.getOps<plan::AllocOp>()) {
       int64_t end = allocation.getOffsetAttr().getInt() + allocation.getBytesAttr().getInt();
       if (allocation.getPerRow())
@@ -146,6 +172,7 @@ private:
     }
   }
 
+  SymbolTable symbols;
   DenseMap<std::pair<plan::Space, StringRef>, int32_t> indices;
   DenseMap<StringRef, int32_t> kernels;
 };

@@ -24,4 +24,8 @@ mlir::LogicalResult withTarget(mlir::ModuleOp module, llvm::StringRef name,
 /// The most rows in a step of the model `function`, or 0 if there is no limit.
 int64_t maxRowsOf(mlir::func::FuncOp function);
 
+/// The tasks that share `kernel`, the heaviest last. That is the kernel itself unless it is a pack.
+llvm::SmallVector<mlir::func::FuncOp> tasksOf(mlir::func::FuncOp kernel,
+                                              const mlir::SymbolTable &symbols);
+
 } // namespace tenon::backend

@@ -11,11 +11,11 @@ class TargetPass<string name> : Pass<name, "::mlir::ModuleOp"> {
 }
 
 def SpreadWorkPass : TargetPass<"tenon-spread-work"> {
-  let summary = "Cut up the anchors that would leave most of a GPU idle in a step of few rows";
+  let summary = "Cut up the anchors that would leave most cores idle in a step of few rows";
   let description = [{
     Attention becomes `tenon.partial_attention` over shares of the keys, and a generic that merges
-    the shares. A contraction with a few long rows of weights becomes a reduction, so that each row
-    gets a block.
+    the shares. On a GPU, a contraction with a few long rows of weights becomes a reduction, so that
+    each row gets a block.
   }];
   let dependentDialects = modelDialects;
 }
@@ -34,6 +34,14 @@ def FuseProloguesPass : Pass<"tenon-fuse-prologues", "::mlir::ModuleOp"> {
   let summary = "Let each block of a contraction compute its own input, in a step of one row";
   let description = [{
     Repeating a norm or a quantizer in every block costs less than waiting for one more launch.
+  }];
+}
+
+def ShareCoresPass : TargetPass<"tenon-share-cores"> {
+  let summary = "Divide the chip among contractions that run together, in a step of few rows";
+  let description = [{
+    Those of one input, or a routed one and a dense one beside it, should end together.
+    Each gets `tenon.cores` by its bytes.
   }];
 }
 
@@ -56,6 +64,10 @@ def PlanLaunchesPass : TargetPass<"tenon-plan-launches"> {
   }];
   let dependentDialects = ["::tenon::tile::TileDialect", "::mlir::arith::ArithDialect",
     "::mlir::scf::SCFDialect"];
+}
+
+def NameKernelsPass : Pass<"tenon-name-kernels", "::mlir::ModuleOp"> {
+  let summary = "Name each kernel after its schedule and the model's ops that it carries out";
 }
 
 def PlanMemoryPass : Pass<"tenon-plan-memory", "::mlir::ModuleOp"> {

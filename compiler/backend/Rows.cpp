@@ -125,6 +125,15 @@ int64_t partsOf(ContractOp op) {
                         : widthOf(op.getInput()) / op.getWeight().getType().getShape().back();
 }
 
+bool isTooWide(ArrayRef<ContractOp> members, int64_t columns, int64_t cores) {
+  // One block streams about this many in the time that a launch takes.
+  constexpr int64_t kQuickWeights = 160L * 1024;
+  ContractOp first = members.front();
+  int64_t depth = first.getWeight().getType().getShape().back();
+  return columns > kNarrowestTile && widthOf(first) / columns < 2 * cores &&
+         columns * std::ssize(members) * runsOf(first) * depth > kQuickWeights;
+}
+
 bool routesAreSettled(ContractOp op) {
   auto producer = withoutReshapes(op.getInput()).getDefiningOp<FusedOp>();
   return op.getRoutes() && producer &&

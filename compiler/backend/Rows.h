@@ -13,6 +13,11 @@ using namespace mlir;
 
 /// An `i64` on a fused op's member: its columns are this many runs, each cut into the segments.
 constexpr StringLiteral kRunsAttr = "tenon.runs";
+/// An `i64` on a fused op: how many cores it has, if not all.
+constexpr StringLiteral kCoresAttr = "tenon.cores";
+
+/// Steps of up to this many rows must agree in every bit.
+constexpr int64_t kReproducibleRows = 8;
 
 /// The fewest and the most columns that a block of a contraction has for its epilogue.
 constexpr int64_t kNarrowestTile = 16, kWidestTile = 128;
@@ -50,6 +55,10 @@ bool needsScratch(Value value);
 
 /// The parts of a contraction's result that read different weights or inputs: picks, or groups.
 int64_t partsOf(ContractOp op);
+
+/// Whether, in a step of few rows, blocks with `columns` columns of each of `members` would be few
+/// and have a lot of weights each.
+bool isTooWide(ArrayRef<ContractOp> members, int64_t columns, int64_t cores);
 
 /// Whether the kernel that makes the input of `op` has waited for the same routes.
 bool routesAreSettled(ContractOp op);

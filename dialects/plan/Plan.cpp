@@ -30,7 +30,9 @@ LogicalResult LaunchOp::verify() {
     if (index < 0 || index >= getNumOperands())
       return emitOpError() << "writes buffer " << index << " of " << getNumOperands();
     auto bind = getOperand(index).getDefiningOp<BindOp>();
-    if (bind && !llvm::is_contained({Space::Cache, Space::Output, Space::Slab}, bind.getSpace()))
+    if (bind && !llvm::is_contained(
+                    {Space::Cache, Space::Output, Space::Slab, Space::Signals, Space::Notes},
+                    bind.getSpace()))
       return emitOpError() << "writes a read-only " << stringifySpace(bind.getSpace());
   }
   return success();

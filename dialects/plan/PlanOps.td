@@ -38,7 +38,8 @@ def Plan_Space : I32EnumAttr<"Space", "who provides a buffer", [
     I32EnumAttrCase<"Cache", 2, "cache">, I32EnumAttrCase<"Input", 3, "input">,
     I32EnumAttrCase<"Output", 4, "output">, I32EnumAttrCase<"Rows", 5, "rows">,
     I32EnumAttrCase<"Sampling", 6, "sampling">, I32EnumAttrCase<"Pages", 7, "pages">,
-    I32EnumAttrCase<"Slab", 9, "slab">]> {
+    I32EnumAttrCase<"Slab", 9, "slab">, I32EnumAttrCase<"Signals", 10, "signals">,
+    I32EnumAttrCase<"Notes", 11, "notes">]> {
   let cppNamespace = "::tenon::plan";
 }
 

@@ -17,6 +17,8 @@ constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
 constexpr llvm::StringLiteral kScratchAttr = "tile.scratch_bytes";
 /// How many blocks must fit in a multiprocessor's registers.
 constexpr llvm::StringLiteral kResidentAttr = "tile.resident_blocks";
+/// Marks a task that can run in a relay, and one that starts the next launch only after its wait.
+constexpr llvm::StringLiteral kRelaysAttr = "tile.relays", kStartsLateAttr = "tile.starts_late";
 /// Strings on a function: the model's ops that it carries out.
 constexpr llvm::StringLiteral kFusedAttr = "tile.fused";
 /// Marks the function that makes seeded weights.

@@ -18,7 +18,8 @@ def Tile_Dialect : Dialect {
 
     Values are `i1`, `i32`, `i64`, `f32`, or vectors of those. Narrower types exist only in
     memory, and their conversions are plain integer arithmetic. A `memref` without dimensions is a
-    variable in registers. A CPU block has one thread, and uses only `offset`, `read`, `load` and `store`.
+    variable in registers. A CPU block has one thread, and uses only `offset`, `read`, `load`,
+    `store` and `prefetch`.
   }];
   let useDefaultTypePrinterParser = 1;
 }
@@ -81,14 +82,30 @@ def Tile_BarrierOp : Tile_Instruction<"barrier", "Wait until `threads` threads r
 def Tile_SyncWarpOp : Tile_Instruction<"sync_warp", "Wait for the other threads of the warp">;
 def Tile_AwaitInputsOp : Tile_Instruction<"await_inputs",
     "Wait for all earlier launches">;
+def Tile_CoreOp : Tile_Instruction<"core", "The number of the multiprocessor",
+    (ins), (outs I32:$result)>;
+def Tile_SleepOp : Tile_Instruction<"sleep_for", "Do nothing for about this long",
+    (ins I64Attr:$nanoseconds)>;
 def Tile_StartNextOp : Tile_Instruction<"start_next", "Let the next launch start">;
 }
 
 let assemblyFormat = "operands attr-dict" in {
 def Tile_AtomicAddOp : Tile_Instruction<"atomic_add", "Add to a word and return its old value",
     (ins Tile_Ptr:$address, I32:$value), (outs I32:$result)>;
+def Tile_PeekOp : Tile_Instruction<"peek", "The present value of a word that other blocks write",
+    (ins Tile_Ptr:$address), (outs I32:$result)>;
+def Tile_CountOffOp : Tile_Instruction<"count_off",
+    "Publish earlier writes and take the next number; the one that takes `last` restarts the count",
+    (ins Tile_Ptr:$counter, I32:$last), (outs I32:$result)>;
 def Tile_ShuffleOp : Tile_Instruction<"shuffle", "The value that a lane of this warp passes",
     (ins I32:$value, I32:$lane), (outs I32:$result)>;
+def Tile_WarpSumOp : Tile_Instruction<"warp_sum", "The sum of the words that a warp's lanes pass",
+    (ins I32:$value), (outs I32:$result)>;
+def Tile_WarpMaxOp : Tile_Instruction<"warp_max", "The largest of those words, without a sign",
+    (ins I32:$value), (outs I32:$result)>;
+def Tile_PickBytesOp : Tile_Function<"pick_bytes",
+    "For each of four nibbles, the byte that it names, or if its top bit is set that byte's sign",
+    (ins I32:$low, I32:$high, I32:$nibbles), (outs I32:$result)>;
 def Tile_PrefetchOp : Tile_Instruction<"prefetch", "Start moving `bytes` into the L2 cache",
     (ins Tile_Ptr:$address, I64Attr:$bytes)>;
 def Tile_ReadOp : Tile_Function<"read", "A word that does not change during the step",

@@ -1,11 +1,13 @@
 // What generated kernels and the runtime agree on.
 //
-// A CUDA kernel is `kernel(int rowBegin, int rowEnd, int span, char *buffers...)` on a
-// one-dimensional grid. It works on the rows [rowBegin, rowEnd) of the step, and no sequence in
-// the step is longer than `span`. A CPU kernel takes the same values and runs one block a call.
+// A CUDA kernel is `kernel(int rowBegin, int rowEnd, int span, char *buffers..., Stamps *stamps)`
+// on a one-dimensional grid. It works on the rows [rowBegin, rowEnd) of the step, and no sequence
+// in the step is longer than `span`. A CPU kernel takes the same values but `stamps`, and runs one
+// block a call.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace tenon::abi {
@@ -35,6 +37,20 @@ struct alignas(16) Sampling {
   uint32_t seed;
 };
 
+/// The scratch in which the launches that draw a token pass on what they have found.
+constexpr int64_t kNoteBytes = 51L * 1024;
+
+/// When a launch ran, in nanoseconds of the device's clock. A kernel may be given null for this.
+/// The launch ended at the latest `end`: blocks take turns with the lines, so that their warps do
+/// not all queue for one address.
+struct Stamps {
+  struct alignas(128) Line {
+    uint64_t end;
+    uint64_t start; ///< Of the first block. Only the first line has it.
+  };
+  std::array<Line, 32> lines;
+};
+
 /// A row of scores is padded to a multiple of this many entries.
 constexpr int64_t kScoreAlignment = 128;
 
@@ -42,6 +58,10 @@ constexpr int64_t kScoreAlignment = 128;
 constexpr int64_t scoreStride(int64_t span, int64_t ratio, int64_t maxEntries) {
   return (std::min(span / ratio, maxEntries) / kScoreAlignment + 1) * kScoreAlignment;
 }
+
+/// Memory through which the blocks of launches signal each other. It is zeroed once, when a model
+/// loads, and kernels keep it in order from then on.
+constexpr int64_t kSignalPlanes = 8, kSignalBytes = 32L * 1024;
 
 /// Seeded weights are drawn from a table of bit patterns, one `uint32_t` each: unit `i` of a tensor
 /// is the low bytes of `table[fillHash(key, i) % kFillTableSize]`, and a unit is one element, or

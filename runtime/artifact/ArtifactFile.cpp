@@ -39,10 +39,10 @@ std::unique_ptr<fb::ArtifactT> readArtifact(const std::filesystem::path &path) {
   std::memcpy(&header, body.data(), sizeof header);
   body.remove_prefix(sizeof header);
 
-  if (header.version != kArtifactVersion)
-    fail("'{}' has artifact version {}, but this runtime reads version {}. Compile it again with "
-         "this release of Tenon.",
-         name, header.version, kArtifactVersion);
+  if (header.version < kOldestArtifactVersion || header.version > kArtifactVersion)
+    fail("'{}' has artifact version {}, but this runtime reads version {} to {}. Compile it "
+         "again with this release of Tenon.",
+         name, header.version, kOldestArtifactVersion, kArtifactVersion);
   if (body.size() < header.bodyBytes)
     fail("'{}' is truncated: it has {} of {} bytes. Compile it again.", name, file.bytes().size(),
          header.bodyBytes + sizeof header);

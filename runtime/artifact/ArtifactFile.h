@@ -8,7 +8,8 @@
 namespace tenon {
 
 /// Raise it whenever Artifact.fbs or Abi.h changes what a file means.
-constexpr uint32_t kArtifactVersion = 1;
+constexpr uint32_t kArtifactVersion = 2;
+constexpr uint32_t kOldestArtifactVersion = 1;
 
 /// What it returns has passed `validateArtifact`.
 std::unique_ptr<fb::ArtifactT> readArtifact(const std::filesystem::path &path);

@@ -1,4 +1,5 @@
 #include "runtime/Sizes.h"
+#include "runtime/artifact/Abi.h"
 #include "runtime/artifact/ArtifactFile.h"
 #include "runtime/artifact/Tensors.h"
 
@@ -62,6 +63,11 @@ void checkBuffer(const fb::ArtifactT &artifact, const fb::TargetT &target,
         buffer.offset_per_row() < 0 || buffer.offset_per_row() > program.arena_bytes_per_row)
       fail("a buffer of program '{}' lies outside its arena", program.name);
     return;
+  case fb::Space::Signals:
+    if (buffer.plane() < 0 || buffer.plane() >= abi::kSignalPlanes)
+      fail("a buffer of program '{}' lies outside the signals", program.name);
+    return;
+  case fb::Space::Notes:
   case fb::Space::Rows:
   case fb::Space::Sampling:
   case fb::Space::Pages:
@@ -102,6 +108,11 @@ void checkTarget(const fb::ArtifactT &artifact, const fb::TargetT &target) {
   for (const auto &kernel : target.kernels) {
     checkIndex(kernel->module_, target.modules, "module");
     checkAtLeast(std::min(kernel->threads, kernel->scratch_bytes), 0, "a kernel's size");
+    for (const fb::Cost &cost : kernel->costs) {
+      checkAtLeast(std::min({cost.ratio(), cost.limit(), cost.picks()}), 1, "a cost's extent");
+      if (cost.measure() > fb::Measure::MAX || cost.per() > fb::Per::MAX)
+        fail("a cost of kernel '{}' is of an unknown kind", kernel->name);
+    }
   }
   for (const auto &weight : target.weights)
     checkWeight(target, *weight);
@@ -120,8 +131,6 @@ void validateArtifact(const fb::ArtifactT &artifact) {
   checkAtLeast(artifact.page_tokens, 0, "the page size");
   for (const auto &cache : artifact.caches)
     checkCache(artifact, *cache);
-  for (const fb::CacheRead &read : artifact.cache_reads)
-    checkIndex(read.cache(), artifact.caches, "cache");
   for (const auto *ports : {&artifact.inputs, &artifact.outputs})
     for (const auto &port : *ports)
       checkAtLeast(rowBytes(*port), 1, "the size of a port's row");

@@ -6,6 +6,16 @@
 
 namespace tenon {
 
+void Device::uploadNow(char *to, const char *staging, int64_t bytes) {
+  upload(to, staging, bytes);
+  finish();
+}
+
+void Device::downloadNow(char *staging, const char *from, int64_t bytes) {
+  download(staging, from, bytes);
+  finish();
+}
+
 const fb::TargetT &findTarget(const fb::ArtifactT &artifact, std::string_view name) {
   std::vector<std::string_view> names;
   for (const auto &target : artifact.targets) {

@@ -25,6 +25,8 @@ struct KernelCall {
   int32_t rowBegin = 0, rowEnd = 0, span = 0;
   std::vector<char *> buffers;
   bool overlaps = false;
+  /// In the device's memory, or null.
+  abi::Stamps *stamps = nullptr;
 };
 
 /// A point in the queue.
@@ -35,8 +37,6 @@ public:
   virtual void record() = 0;
   /// Returns at once if it was never recorded.
   virtual void wait() = 0;
-  /// Both events must be timed, and reached.
-  virtual double secondsSince(const Event &earlier) const = 0;
 };
 
 /// A processor with one target's kernels loaded.
@@ -48,6 +48,8 @@ public:
   /// Whether it is the host itself: kernels can read any address, and work is done when queued.
   virtual bool isHost() const = 0;
   virtual int64_t freeBytes() = 0;
+  /// How long it took to start the device's driver.
+  virtual double driverSeconds() const { return 0; }
 
   /// Zeroed, aligned and padded.
   virtual Memory allocate(int64_t bytes) = 0;
@@ -57,11 +59,14 @@ public:
   virtual void upload(char *to, const char *staging, int64_t bytes) = 0;
   virtual void download(char *staging, const char *from, int64_t bytes) = 0;
   virtual void copy(char *to, const char *from, int64_t bytes) = 0;
+  /// These two need not wait for the queue, nor hold it up. They return when the copy is done.
+  virtual void uploadNow(char *to, const char *staging, int64_t bytes);
+  virtual void downloadNow(char *staging, const char *from, int64_t bytes);
   virtual void launch(const KernelCall &call) = 0;
   /// Returns a function that queues all these calls at little cost, any number of times.
   virtual std::function<void()> record(std::vector<KernelCall> calls) = 0;
 
-  virtual std::unique_ptr<Event> makeEvent(bool timed) = 0;
+  virtual std::unique_ptr<Event> makeEvent() = 0;
   /// Waits until the queue is empty.
   virtual void finish() = 0;
 };

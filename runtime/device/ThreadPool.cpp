@@ -46,8 +46,9 @@ void ThreadPool::run(int64_t count, const Body &body) {
 void ThreadPool::work(int thread) {
   int64_t done = 0;
   for (int64_t left = unclaimed; left > 0;) {
-    // Long runs at first keep the counter quiet, and short ones at the end balance the load.
-    int64_t share = std::max<int64_t>(1, left / (int64_t{8} * threads));
+    // Long runs at first keep the counter quiet and a thread's reads adjacent. Short ones at the
+    // end balance the load.
+    int64_t share = std::max<int64_t>(1, left / (int64_t{2} * threads));
     if (!unclaimed.compare_exchange_weak(left, left - share))
       continue;
     for (int64_t index = count - left; index < count - left + share; ++index)

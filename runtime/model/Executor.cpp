@@ -8,6 +8,13 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kReadStagingBytes = 4 * kMebibyte;
+constexpr int64_t kTokenBytes = sizeof(int32_t);
+
+/// Whether each row takes the token that the step before sampled in the same row.
+bool continuesInPlace(Step step) {
+  int32_t row = 0;
+  return std::ranges::all_of(step, [&](const StepPart &part) { return part.sampledRow == row++; });
+}
 
 } // namespace
 
@@ -15,52 +22,88 @@ Executor::Executor(const fb::ArtifactT &artifact, const fb::TargetT &target, con
                    Device &device, const Weights &weights)
     : artifact(artifact), target(target), plan(plan), device(device), weights(weights),
       pageTable(device.allocate(plan.pageTable)), arena(device.allocate(plan.arena)),
-      slab(device.allocate(plan.slab)), stepBuffer(device.allocate(plan.step)),
-      pageStaging(device.allocateStaging(plan.pageTable)),
+      slab(device.allocate(plan.slab)), signals(device.allocate(plan.signals)),
+      notes(device.allocate(plan.notes)), pageStaging(device.allocateStaging(plan.pageTable)),
+      stepStaging(device.allocateStaging(plan.step / kStepsInFlight)),
       readStaging(device.allocateStaging(kReadStagingBytes)) {
   for (const auto &cache : artifact.caches) {
     std::vector<Memory> &planes = caches.emplace_back();
     for (int64_t bytes : cache->planes)
       planes.push_back(device.allocate(plan.cacheRows(*cache) * bytes));
   }
+  if (isLanguageModel(artifact))
+    sampledPort = sampledOutput(artifact);
   for (const auto &port : artifact.outputs)
-    outputs.push_back(device.allocate(plan.limits.outputRows * rowBytes(*port)));
+    outputs.push_back(outputs.size() == sampledPort
+                          ? nullptr
+                          : device.allocate(plan.limits.outputRows * rowBytes(*port)));
   for (Stage &stage : stages)
-    stage = {device.allocateStaging(plan.step), device.makeEvent(false)};
+    stage = {device.allocate(plan.step / kStepsInFlight),
+             sampledPort ? device.allocate(plan.limits.outputRows * kTokenBytes) : nullptr,
+             device.makeEvent()};
   device.finish();
 }
 
-void Executor::enqueue(Step step) {
+char *Executor::output(size_t port) const {
+  return port == sampledPort ? newest->sampled.get() : outputs[port].get();
+}
+
+Event &Executor::enqueue(Step step) {
   int32_t rows = countRows(step);
-  const fb::ProgramT &program = pickProgram(target, rows);
+  const fb::ProgramT &program = pickProgram(target, rows, candidate);
   int64_t capacity = rowCapacity(program, rows);
+  char *sampled = newest->sampled.get();
+  newest = newest == &stages.back() ? stages.data() : newest + 1;
+  newest->done->wait();
   uploadStep(step, capacity);
 
-  std::function<void()> *replay = program.max_rows > 0 ? &replays[rows] : nullptr;
-  if (replay && *replay && !profile)
-    return (*replay)();
+  Binding binding{&program, rows, newest};
+  if (program.max_rows > 0 && continuesInPlace(step))
+    binding.tokens = sampled;
+  else if (sampled)
+    copySampledTokens(step, newest->step.get() + StepLayout(artifact, capacity).inputs[0], sampled);
+  run(step, binding);
+  newest->done->record();
+  return *newest->done;
+}
+
+void Executor::run(Step step, Binding binding) {
+  if (auto known = replays.find(binding); known != replays.end() && !profiler)
+    return known->second();
 
   // A recording serves sequences of any length.
-  int32_t span = replay ? static_cast<int32_t>(plan.limits.context)
-                        : std::ranges::max_element(step, {}, &StepPart::end)->end();
+  const fb::ProgramT &program = *binding.program;
+  int32_t span = program.max_rows > 0 ? static_cast<int32_t>(plan.limits.context)
+                                      : std::ranges::max_element(step, {}, &StepPart::end)->end();
   std::vector<PlacedLaunch> launches = placeLaunches(program, step, span, plan.slab);
-  std::vector<KernelCall> calls = bind(launches, span, capacity);
-  if (replay && !*replay)
-    *replay = device.record(calls);
-  if (profile)
-    launchTimed(launches, calls, replay ? *replay : nullptr);
-  else if (replay)
-    (*replay)();
-  else
-    for (const KernelCall &call : calls)
-      device.launch(call);
+  if (profiler)
+    binding.stamps = profiler->prepare(std::ssize(launches));
+  StepLayout layout(artifact, rowCapacity(program, binding.rows));
+  auto call = [&](const PlacedLaunch &placed) {
+    KernelCall bound = bind(placed, span, layout, binding);
+    if (profiler)
+      bound.stamps = binding.stamps + (&placed - launches.data());
+    return bound;
+  };
+
+  if (program.max_rows == 0) {
+    for (const PlacedLaunch &placed : launches)
+      device.launch(call(placed));
+  } else {
+    if (!replays.contains(binding)) {
+      std::vector<KernelCall> calls(launches.size());
+      std::ranges::transform(launches, calls.begin(), call);
+      replays[binding] = device.record(std::move(calls));
+    }
+    replays[binding]();
+  }
+  if (profiler)
+    profiler->collect(program, step, launches);
 }
 
 void Executor::uploadStep(Step step, int64_t capacity) {
-  Stage &stage = stages[nextStage++ % stages.size()];
-  stage.emptied->wait();
   StepLayout layout(artifact, capacity);
-  char *staging = stage.memory.get();
+  char *staging = stepStaging.get();
   std::memset(staging, 0, layout.bytes);
   auto *rows = reinterpret_cast<abi::Row *>(staging + layout.rows);
   auto *sampling = reinterpret_cast<abi::Sampling *>(staging + layout.sampling);
@@ -88,14 +131,10 @@ void Executor::uploadStep(Step step, int64_t capacity) {
   for (; row < capacity; ++row)
     rows[row].output = -1;
 
-  device.upload(stepBuffer.get(), staging, layout.bytes);
-  stage.emptied->record();
-  if (!layout.inputs.empty())
-    copySampledTokens(step, stepBuffer.get() + layout.inputs[0]);
+  device.uploadNow(newest->step.get(), staging, layout.bytes);
 }
 
-void Executor::copySampledTokens(Step step, char *tokens) {
-  constexpr int64_t kTokenBytes = sizeof(int32_t);
+void Executor::copySampledTokens(Step step, char *tokens, const char *sampled) {
   while (!step.empty()) {
     int32_t from = step[0].sampledRow;
     // While no sequence drops out, one copy serves the whole batch.
@@ -103,27 +142,25 @@ void Executor::copySampledTokens(Step step, char *tokens) {
     while (from != -1 && count < std::ssize(step) && step[count].sampledRow == from + count)
       ++count;
     if (from != -1)
-      device.copy(tokens, output(sampledOutput(artifact)) + from * kTokenBytes,
-                  count * kTokenBytes);
+      device.copy(tokens, sampled + from * kTokenBytes, count * kTokenBytes);
     tokens += countRows(step.first(count)) * kTokenBytes;
     step = step.subspan(count);
   }
 }
 
-std::vector<KernelCall> Executor::bind(std::span<const PlacedLaunch> launches, int32_t span,
-                                       int64_t capacity) const {
-  StepLayout layout(artifact, capacity);
-  std::vector<KernelCall> calls;
-  for (const auto &[launch, rowBegin, rowEnd, blocks] : launches) {
-    calls.push_back({launch->kernel, blocks, rowBegin, rowEnd, span, {}, launch->overlaps});
-    for (const fb::Buffer &buffer : launch->buffers)
-      calls.back().buffers.push_back(address(buffer, layout, capacity));
-  }
-  return calls;
+KernelCall Executor::bind(const PlacedLaunch &placed, int32_t span, const StepLayout &layout,
+                          const Binding &binding) const {
+  const auto &[launch, rowBegin, rowEnd, blocks] = placed;
+  KernelCall call{launch->kernel, blocks, rowBegin, rowEnd, span, {}, launch->overlaps};
+  call.buffers.reserve(launch->buffers.size());
+  for (const fb::Buffer &buffer : launch->buffers)
+    call.buffers.push_back(address(buffer, layout, binding));
+  return call;
 }
 
 char *Executor::address(const fb::Buffer &buffer, const StepLayout &layout,
-                        int64_t capacity) const {
+                        const Binding &binding) const {
+  char *step = binding.stage->step.get();
   switch (buffer.space()) {
   case fb::Space::Weight:
     return weights.weight(buffer.index());
@@ -132,44 +169,26 @@ char *Executor::address(const fb::Buffer &buffer, const StepLayout &layout,
   case fb::Space::Cache:
     return plane(buffer.index(), buffer.plane());
   case fb::Space::Input:
-    return stepBuffer.get() + layout.inputs[buffer.index()];
+    return binding.tokens ? binding.tokens : step + layout.inputs[buffer.index()];
   case fb::Space::Output:
     return output(buffer.index());
   case fb::Space::Rows:
-    return stepBuffer.get() + layout.rows;
+    return step + layout.rows;
   case fb::Space::Sampling:
-    return stepBuffer.get() + layout.sampling;
+    return step + layout.sampling;
   case fb::Space::Pages:
     return pageTable.get();
   case fb::Space::Arena:
-    return arena.get() + buffer.offset() + buffer.offset_per_row() * capacity;
+    return arena.get() + buffer.offset() +
+           buffer.offset_per_row() * rowCapacity(*binding.program, binding.rows);
   case fb::Space::Slab:
     return slab.get();
+  case fb::Space::Notes:
+    return notes.get();
+  case fb::Space::Signals:
+    return signals.get() + buffer.plane() * abi::kSignalBytes;
   }
   fail("buffer space {} is unknown", static_cast<int>(buffer.space()));
-}
-
-void Executor::launchTimed(std::span<const PlacedLaunch> launches,
-                           std::span<const KernelCall> calls, const std::function<void()> &replay) {
-  std::vector<std::unique_ptr<Event>> events(calls.size() + 1);
-  std::ranges::generate(events, [&] { return device.makeEvent(true); });
-  // Short kernels finish faster than the host can launch them, and would be charged for the wait.
-  // Running the step a few times first gives the host a lead.
-  if (replay && !device.isHost())
-    for (int i = 0; i < 4; ++i)
-      replay();
-  events[0]->record();
-  for (size_t i = 0; i < calls.size(); ++i) {
-    device.launch(calls[i]);
-    events[i + 1]->record();
-  }
-  device.finish();
-  for (size_t i = 0; i < calls.size(); ++i) {
-    KernelProfile &kernel = (*profile)[calls[i].kernel];
-    ++kernel.launches;
-    kernel.seconds += events[i + 1]->secondsSince(*events[i]);
-    kernel.weightBytes += launches[i].launch->weight_bytes;
-  }
 }
 
 void Executor::mapPages(int32_t slot, int64_t first, std::span<const int32_t> pages) {

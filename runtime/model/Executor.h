@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/model/Launches.h"
+#include "runtime/model/Profiler.h"
 #include "runtime/model/Weights.h"
 
 #include <array>
@@ -8,23 +8,15 @@
 
 namespace tenon {
 
-struct KernelProfile {
-  int64_t launches = 0;
-  double seconds = 0;
-  int64_t weightBytes = 0;
-};
-
-/// By index in the target's kernels.
-using Profile = std::map<int, KernelProfile>;
-
 /// Owns the memory that steps read and write, and queues them on the device.
 class Executor {
 public:
   Executor(const fb::ArtifactT &artifact, const fb::TargetT &target, const MemoryPlan &plan,
            Device &device, const Weights &weights);
 
-  /// Returns without waiting, and with no further need of the step's inputs.
-  void enqueue(Step step);
+  /// Returns without waiting for the step, and with no further need of its inputs. The event marks
+  /// its end. It, and the tokens that the step samples, last for `kStepsInFlight` steps.
+  Event &enqueue(Step step);
 
   /// Enters page numbers in a slot's part of the page table, from its page `first` on.
   void mapPages(int32_t slot, int64_t first, std::span<const int32_t> pages);
@@ -32,25 +24,42 @@ public:
   /// Waits for the queue, and appends device memory to `bytes`.
   void read(const char *from, int64_t size, std::string &bytes);
 
-  char *output(size_t port) const { return outputs[port].get(); }
+  /// Of the newest step.
+  char *output(size_t port) const;
   char *plane(size_t cache, size_t plane) const { return caches[cache][plane].get(); }
 
-  /// While this is not null, kernels run one at a time and add their times to it.
-  void setProfile(Profile *into) { profile = into; }
+  /// While this is not null, it runs the steps.
+  void setProfiler(Profiler *with) { profiler = with; }
+  /// Which of each program's candidates to run.
+  void setCandidate(int number) { candidate = number; }
 
 private:
+  /// Steps take turns with these, so that nothing need be copied between two of them.
   struct Stage {
-    Memory memory;
-    std::unique_ptr<Event> emptied;
+    Memory step;
+    /// For a language model.
+    Memory sampled;
+    std::unique_ptr<Event> done;
+  };
+
+  /// All that the calls of a program with a row limit depend on.
+  struct Binding {
+    const fb::ProgramT *program;
+    int32_t rows;
+    const Stage *stage;
+    /// What the step before sampled, if it is this one's input as it lies.
+    char *tokens;
+    abi::Stamps *stamps;
+
+    auto operator<=>(const Binding &) const = default;
   };
 
   void uploadStep(Step step, int64_t capacity);
-  void copySampledTokens(Step step, char *tokens);
-  std::vector<KernelCall> bind(std::span<const PlacedLaunch> launches, int32_t span,
-                               int64_t capacity) const;
-  char *address(const fb::Buffer &buffer, const StepLayout &layout, int64_t capacity) const;
-  void launchTimed(std::span<const PlacedLaunch> launches, std::span<const KernelCall> calls,
-                   const std::function<void()> &replay);
+  void copySampledTokens(Step step, char *tokens, const char *sampled);
+  void run(Step step, Binding binding);
+  KernelCall bind(const PlacedLaunch &placed, int32_t span, const StepLayout &layout,
+                  const Binding &binding) const;
+  char *address(const fb::Buffer &buffer, const StepLayout &layout, const Binding &binding) const;
 
   const fb::ArtifactT &artifact;
   const fb::TargetT &target;
@@ -60,16 +69,16 @@ private:
 
   std::vector<std::vector<Memory>> caches;
   std::vector<Memory> outputs;
-  Memory pageTable, arena, slab, stepBuffer;
+  std::optional<size_t> sampledPort;
+  Memory pageTable, arena, slab, signals, notes;
 
-  Memory pageStaging, readStaging;
-  /// The host writes one step while the device has yet to read those before it.
-  std::array<Stage, 3> stages;
-  size_t nextStage = 0;
+  Memory pageStaging, stepStaging, readStaging;
+  std::array<Stage, kStepsInFlight> stages;
+  Stage *newest = stages.data();
 
-  /// Programs with a row limit, recorded for each count of rows.
-  std::map<int32_t, std::function<void()>> replays;
-  Profile *profile = nullptr;
+  std::map<Binding, std::function<void()>> replays;
+  Profiler *profiler = nullptr;
+  int candidate = 0;
 };
 
 } // namespace tenon

@@ -30,12 +30,8 @@ class Generator {
 public:
   Generator(Model &model, std::span<const Request> requests, const TokenCallback &onToken)
       : model(model), requests(requests), onToken(onToken), sampled(sampledOutput(model.artifact)),
-        streams(requests.size()) {
-    for (Flight &flight : flights) {
-      flight.tokens = model.device->allocateStaging(std::ssize(requests) * kTokenBytes);
-      flight.landed = model.device->makeEvent(false);
-    }
-  }
+        streams(requests.size()),
+        staging(model.device->allocateStaging(std::ssize(requests) * kTokenBytes)) {}
 
   Generation run() {
     Generation result;
@@ -87,8 +83,9 @@ private:
   /// A decode step whose tokens the host has yet to read.
   struct Flight {
     std::vector<size_t> requests;
-    Memory tokens;
-    std::unique_ptr<Event> landed;
+    /// On the device.
+    const char *tokens = nullptr;
+    Event *landed = nullptr;
   };
 
   std::vector<FeedOutputs> prefill() {
@@ -150,18 +147,18 @@ private:
     }
     if (parts.empty())
       return false;
-    model.executor.enqueue(parts);
-    model.device->download(flight.tokens.get(), model.executor.output(sampled),
-                           std::ssize(parts) * kTokenBytes);
-    flight.landed->record();
+    flight.landed = &model.executor.enqueue(parts);
+    flight.tokens = model.executor.output(sampled);
     return true;
   }
 
   void land(const Flight &flight) {
     flight.landed->wait();
+    model.device->downloadNow(staging.get(), flight.tokens,
+                              std::ssize(flight.requests) * kTokenBytes);
     for (size_t row = 0; row < flight.requests.size(); ++row)
       if (!streams[flight.requests[row]].stop)
-        deliver(flight.requests[row], flight.tokens.get() + row * kTokenBytes);
+        deliver(flight.requests[row], staging.get() + row * kTokenBytes);
   }
 
   Model &model;
@@ -169,7 +166,8 @@ private:
   const TokenCallback &onToken;
   size_t sampled;
   std::vector<Stream> streams;
-  std::array<Flight, 2> flights;
+  Memory staging;
+  std::array<Flight, kStepsInFlight> flights;
 };
 
 } // namespace

@@ -2,8 +2,6 @@
 
 #include "runtime/model/MemoryPlan.h"
 
-#include <numeric>
-
 namespace tenon {
 namespace {
 
@@ -34,11 +32,16 @@ int64_t countBlocks(const fb::LaunchT &launch, int64_t rows) {
 
 } // namespace
 
-const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows) {
-  for (const auto &program : target.programs)
-    if (program->max_rows == 0 || rows <= program->max_rows)
-      return *program;
-  fail("the artifact has no program for a step of {} rows", rows);
+const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows, int candidate) {
+  auto first = std::ranges::find_if(target.programs, [&](const auto &program) {
+    return program->max_rows == 0 || rows <= program->max_rows;
+  });
+  if (first == target.programs.end())
+    fail("the artifact has no program for a step of {} rows", rows);
+  auto other = std::find_if(first, target.programs.end(), [&](const auto &program) {
+    return program->max_rows == (*first)->max_rows && program->candidate == candidate;
+  });
+  return other == target.programs.end() ? **first : **other;
 }
 
 std::vector<PlacedLaunch> placeLaunches(const fb::ProgramT &program, Step step, int32_t span,
@@ -65,21 +68,6 @@ std::vector<PlacedLaunch> placeLaunches(const fb::ProgramT &program, Step step, 
     first += count;
   }
   return placed;
-}
-
-int64_t decodeBytes(const fb::ArtifactT &artifact, const fb::TargetT &target, int64_t batch,
-                    int64_t length) {
-  int64_t bytes = 0;
-  for (const auto &launch : pickProgram(target, batch).launches)
-    bytes += launch->weight_bytes;
-  for (const fb::CacheRead &read : artifact.cache_reads) {
-    const fb::CacheT &cache = *artifact.caches[read.cache()];
-    int64_t visible =
-        cache.capacity > 0 ? std::min<int64_t>(length, cache.window) : length / cache.ratio;
-    bytes += batch * std::min<int64_t>(visible, read.limit()) *
-             std::reduce(cache.planes.begin(), cache.planes.end());
-  }
-  return bytes;
 }
 
 } // namespace tenon

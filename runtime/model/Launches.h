@@ -6,8 +6,8 @@
 
 namespace tenon {
 
-/// The first program that takes this many rows.
-const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows);
+/// The first program that takes this many rows, or its candidate of that number if it has one.
+const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows, int candidate = 0);
 
 struct PlacedLaunch {
   const fb::LaunchT *launch;
@@ -19,10 +19,5 @@ struct PlacedLaunch {
 /// until they have covered their rows.
 std::vector<PlacedLaunch> placeLaunches(const fb::ProgramT &program, Step step, int32_t span,
                                         int64_t slabBytes);
-
-/// Bytes of weights and caches that a decode step reads when `batch` sequences have this length.
-/// Weights that rows choose among are counted for one row.
-int64_t decodeBytes(const fb::ArtifactT &artifact, const fb::TargetT &target, int64_t batch,
-                    int64_t length);
 
 } // namespace tenon

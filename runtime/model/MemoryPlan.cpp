@@ -16,6 +16,14 @@ void checkLimit(std::string_view name, int64_t value, int64_t most) {
     fail("the {} must be between 1 and {}, but is {}", name, most, value);
 }
 
+bool uses(const fb::TargetT &target, fb::Space space) {
+  for (const auto &program : target.programs)
+    for (const auto &launch : program->launches)
+      if (std::ranges::count(launch->buffers, space, &fb::Buffer::space) > 0)
+        return true;
+  return false;
+}
+
 Limits withDefaults(const fb::ArtifactT &artifact, const fb::TargetT &target, Limits limits) {
   bool cpu = isCpuTarget(target);
   if (limits.context == 0)
@@ -79,12 +87,15 @@ MemoryPlan::MemoryPlan(const fb::ArtifactT &artifact, const fb::TargetT &target,
   for (const auto &port : artifact.outputs)
     outputs += paddedBytes(checkedProduct(limits.outputRows, rowBytes(*port)));
 
+  signals = uses(target, fb::Space::Signals) ? abi::kSignalPlanes * abi::kSignalBytes : 0;
+  notes = uses(target, fb::Space::Notes) ? limits.outputRows * abi::kNoteBytes : 0;
+
   int64_t stepRows = std::max(limits.chunk, limits.sequences);
   for (const auto &program : target.programs) {
     int64_t capacity = rowCapacity(*program, stepRows);
     arena = std::max(arena,
                      program->arena_bytes + checkedProduct(program->arena_bytes_per_row, capacity));
-    step = std::max(step, StepLayout(artifact, capacity).bytes);
+    step = std::max(step, kStepsInFlight * StepLayout(artifact, capacity).bytes);
     for (const fb::Slab &scores : program->slabs) {
       int64_t row = slabRowBytes(scores, limits.context);
       int64_t everyRow = checkedProduct(row, std::min(capacity, stepRows));
@@ -106,7 +117,8 @@ int64_t MemoryPlan::cacheBytes(const fb::CacheT &cache) const {
 }
 
 int64_t MemoryPlan::total() const {
-  return weights + std::max(loading, caches + pageTable + arena + slab + step + outputs);
+  return weights +
+         std::max(loading, caches + pageTable + arena + slab + signals + notes + step + outputs);
 }
 
 MemoryPlan fitMemory(const fb::ArtifactT &artifact, const fb::TargetT &target, const Limits &asked,

@@ -10,6 +10,9 @@ constexpr int64_t kLongestContext = int64_t{1} << 30;
 constexpr int64_t kMostSequences = int64_t{1} << 16;
 constexpr int64_t kLargestChunk = int64_t{1} << 22;
 
+/// The host prepares one step while the device runs the one before.
+constexpr int64_t kStepsInFlight = 2;
+
 /// What a loaded model has room for. A 0 asks for the default.
 struct Limits {
   /// Tokens in each sequence. By default the model's own, or as many as fit.
@@ -67,6 +70,9 @@ struct MemoryPlan {
   int64_t pageTable;
   int64_t arena = 0;
   int64_t slab = 0;
+  int64_t signals = 0;
+  int64_t notes = 0;
+  /// For all the steps in flight.
   int64_t step = 0;
   int64_t outputs = 0;
 };

@@ -15,9 +15,14 @@ Model::Model(const fb::ArtifactT &artifact, const ModelOptions &options)
 
 Model::Model(const fb::ArtifactT &artifact, OpenDevice opened, const ModelOptions &options)
     : artifact(artifact), target(*opened.target), device(std::move(opened.device)),
-      plan(fitMemory(artifact, target, options.limits, device->freeBytes(), device->name())),
+      availableBytes(device->freeBytes()),
+      plan(fitMemory(artifact, target, options.limits, availableBytes, device->name())),
       weights(artifact, target, plan, *device, options.weights),
       executor(artifact, target, plan, *device, weights), slots(plan.limits.sequences),
       pages(plan.limits.sequences * plan.pagesPerSequence) {}
+
+int64_t Model::peakBytes() const {
+  return availableBytes - std::min(weights.leastFreeBytes, device->freeBytes());
+}
 
 } // namespace tenon

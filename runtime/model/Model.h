@@ -38,9 +38,13 @@ struct Model {
   Model &operator=(const Model &) = delete;
   ~Model() = default;
 
+  /// The most device memory that it has taken, by the device's own count. Code is left out.
+  int64_t peakBytes() const;
+
   const fb::ArtifactT &artifact;
   const fb::TargetT &target;
   const std::unique_ptr<Device> device;
+  const int64_t availableBytes;
   const MemoryPlan plan;
   const Weights weights;
   Executor executor;

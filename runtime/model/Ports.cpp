@@ -20,11 +20,21 @@ size_t findOutput(const fb::ArtifactT &artifact, std::string_view name, fb::Elem
        name, storedType(element, {count}).describe());
 }
 
+bool takesTokens(const fb::ArtifactT &artifact) {
+  return artifact.vocabulary > 0 && artifact.inputs.size() == 1 &&
+         matches(*artifact.inputs[0], kTokensPort, fb::Element::I32, 1);
+}
+
 } // namespace
 
+bool isLanguageModel(const fb::ArtifactT &artifact) {
+  return takesTokens(artifact) && std::ranges::any_of(artifact.outputs, [](const auto &port) {
+           return matches(*port, kSampledPort, fb::Element::I32, 1);
+         });
+}
+
 void requireTokenInput(const fb::ArtifactT &artifact) {
-  if (artifact.vocabulary == 0 || artifact.inputs.size() != 1 ||
-      !matches(*artifact.inputs[0], kTokensPort, fb::Element::I32, 1))
+  if (!takesTokens(artifact))
     fail("this is not a language model: its input is not just token ids. Use `tenon eval`.");
 }
 

@@ -11,6 +11,9 @@ constexpr std::string_view kTokensPort = "tokens";
 constexpr std::string_view kLogitsPort = "logits";
 constexpr std::string_view kSampledPort = "sampled";
 
+/// Whether it takes token ids and draws tokens.
+bool isLanguageModel(const fb::ArtifactT &artifact);
+
 /// Fails unless the model's only input is token ids.
 void requireTokenInput(const fb::ArtifactT &artifact);
 

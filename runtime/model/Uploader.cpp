@@ -16,7 +16,7 @@ constexpr int kMostThreads = 12;
 
 Uploader::Uploader(Device &device) : device(device), pool(std::min(usableCores(), kMostThreads)) {
   for (Stage &stage : stages)
-    stage = {device.allocateStaging(kStageBytes), device.makeEvent(false)};
+    stage = {device.allocateStaging(kStageBytes), device.makeEvent()};
 }
 
 void Uploader::upload(char *to, std::string_view bytes) {

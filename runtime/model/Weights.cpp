@@ -1,5 +1,6 @@
 #include "runtime/model/Weights.h"
 
+#include "runtime/Stopwatch.h"
 #include "runtime/checkpoint/Fill.h"
 #include "runtime/checkpoint/Revision.h"
 #include "runtime/model/Uploader.h"
@@ -148,6 +149,7 @@ char *loadWeight(const fb::WeightT &weight, char *room, char *staging, const Pro
 
 Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const MemoryPlan &plan,
                  Device &device, const WeightOptions &options) {
+  Stopwatch watch;
   if (!options.randomSeed && !target.weights.empty())
     checkpoint = openCheckpoint(artifact, target, options.path);
 
@@ -175,8 +177,10 @@ Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const
       options.progress(next - memory.get(), plan.weights);
   }
   device.finish();
+  leastFreeBytes = device.freeBytes();
   if (!device.isHost())
     checkpoint.reset();
+  loadSeconds = watch.lap();
 }
 
 } // namespace tenon

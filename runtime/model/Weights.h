@@ -26,6 +26,10 @@ public:
   char *weight(int index) const { return weights[index]; }
   char *constant(int index) const { return constants[index]; }
 
+  double loadSeconds = 0;
+  /// The device's free memory at the fullest point of loading.
+  int64_t leastFreeBytes = 0;
+
 private:
   /// Kept only if kernels read from its mapping.
   std::unique_ptr<Checkpoint> checkpoint;

@@ -12,6 +12,8 @@
 // ONE: plan.launch
 // PLAN: plan.program @rows8
 // PLAN: plan.launch
+// ONE: plan.program @rows32
+// ONE: plan.launch
 // PLAN: plan.program @chunk
 // PLAN: plan.launch
 

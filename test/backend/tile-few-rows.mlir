@@ -1,10 +1,15 @@
 // RUN: tenon-opt %s --tenon-tile=target=sm_90a | FileCheck %s --implicit-check-not=tile.wgmma
 
-// The weights start to arrive before the kernel waits for its input, and nothing else is touched.
+// One warp copies the weights, and does so before the kernel's input is there. It ends the barriers,
+// since another task may follow in the block. Those that copy the rows or multiply wait.
 // CHECK: func.func
-// CHECK-NOT: {{tile.load|tile.store}}
+// CHECK-SAME: tile.relays
+// CHECK-NOT: tile.await_inputs
 // CHECK: tile.bulk_copy
-// CHECK-NOT: {{tile.load|tile.store}}
+// CHECK: tile.mbarrier_drop
+// CHECK-NOT: tile.copy
+// CHECK: tile.await_inputs
+// CHECK: tile.copy
 // CHECK: tile.await_inputs
 // CHECK-NOT: func.func
 // CHECK: tile.mma

@@ -1,5 +1,5 @@
-// RUN: tenon-opt %s --tenon-tile=target=cpu | FileCheck %s
-// RUN: tenon-opt %s --tenon-tile=target=sm_90a | FileCheck %s
+// RUN: tenon-opt %s --tenon-tile=target=cpu | FileCheck %s -DBYTES=2
+// RUN: tenon-opt %s --tenon-tile=target=sm_90a | FileCheck %s -DBYTES=3
 
 !q = tensor<?x4x64xbf16>
 !key = tensor<?x64xbf16>
@@ -11,10 +11,11 @@ tenon.row_space @pairs ratio 2
 tenon.cache @keys owner "a" append @pairs : tensor<64xbf16>
 
 // Scores live in the slab, whose launches repeat. Only the selection takes room for every row.
+// On a GPU the slab also has the best of every few scores.
 // CHECK-LABEL: plan.program @indexer
 // CHECK-DAG: %[[SLAB:.*]] = plan.bind slab
 // CHECK-DAG: %[[PICKS:.*]] = plan.alloc 32 per_row
-// CHECK: plan.slab attributes {entry_bytes = 2 : i64, {{.*}}ratio = 2 : i64} {
+// CHECK: plan.slab attributes {entry_bytes = [[BYTES]] : i64, {{.*}}ratio = 2 : i64} {
 // CHECK-NEXT: plan.launch {{.*}}%[[SLAB]]{{[,)]}}
 // CHECK: plan.launch {{.*}}%[[SLAB]], {{.*}}%[[PICKS]]{{[,)]}}
 // CHECK-NEXT: }

@@ -1,5 +1,7 @@
 """Every family against its oracle, however the tokens are cut into steps."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,26 @@ def test_exact(tiny: Tiny, name: str, steps: list[int]) -> None:
 def test_native(tiny: Tiny, name: str, steps: list[int]) -> None:
     want = Expected.load(name)
     want.check_native(tiny.native(name).score(want.tokens, steps=steps))
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_a_long_step_mixes_prompts_and_single_rows(tiny: Tiny, name: str) -> None:
+    """In the second step, sequences with one row lie between others with many."""
+    batch = [(Expected.load(name, i % 2), 70 + rows) for i, rows in enumerate([1, 30, 1, 1, 9, 2])]
+    sequences = [want.tokens[:length] for want, length in batch]
+    results = tiny.exact(name).score_batch(sequences, steps=[70, 1000])
+    for (want, length), got in zip(batch, results, strict=True):
+        want.check_exact(got, length)
+
+
+@pytest.mark.parametrize("name", ["llama", "deepseek-odd"])
+@pytest.mark.parametrize(("level", "flag"), [("x86-64", "sse2"), ("x86-64-v3", "avx2")])
+def test_older_processors(tiny: Tiny, name: str, level: str, flag: str) -> None:
+    """They have fewer registers, so smaller tiles, and the oldest have no fused multiply-add."""
+    artifact, want = tiny.native(name, numerics="exact", target=f"cpu:{level}"), Expected.load(name)
+    if flag not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"needs {level}")
+    want.check_exact(artifact.score(want.tokens, steps=[70, 1, 5, 1000]))
 
 
 @pytest.mark.parametrize("name", [*DENSE, "deepseek-owners"])

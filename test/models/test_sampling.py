@@ -58,3 +58,9 @@ def test_draws_follow_the_truncated_softmax(tiny: Tiny) -> None:
         assert misfit(chances, ranks) < BOUND, setting
         # The draws are enough to tell a sampler that ignores its setting.
         assert misfit(truncated_softmax(logits, temperature=1), ranks) > BOUND, setting
+
+
+def test_a_vanishing_temperature_is_greedy(tiny: Tiny) -> None:
+    artifact = tiny.native("llama")
+    greedy = artifact.run(PROMPT, 8, temperature=0)["tokens"]
+    assert artifact.run(PROMPT, 8, temperature=1e-40)["tokens"] == greedy

@@ -23,6 +23,8 @@ large = pytest.mark.large
         pytest.param(5, 1, 128, 64, 0, id="128-windowed"),
         pytest.param(2, 1, 256, None, 0, id="256-causal"),
         pytest.param(4, 2, 256, 129, 0, id="256-windowed"),
+        pytest.param(7, 1, 10, None, 0, id="narrow"),
+        pytest.param(34, 2, 24, 70, 0, id="many-heads"),
         pytest.param(32, 8, 64, None, 4001, id="llama-1b", marks=large),
         pytest.param(32, 8, 128, None, 4001, id="llama-8b", marks=large),
         pytest.param(4, 1, 256, None, 4001, id="gemma-global", marks=large),
@@ -62,6 +64,8 @@ def test_dense(
     ("heads", "width", "window", "count", "ratio", "history"),
     [
         pytest.param(9, 192, 13, 11, 3, 0, id="odd"),
+        pytest.param(96, 256, 16, 24, 1, 0, id="many-heads"),
+        pytest.param(64, 384, 128, 384, 1, 0, id="384", marks=large),
         pytest.param(64, 512, 16, 24, 1, 0, id="v41-heads"),
         pytest.param(64, 512, 128, 512, 2, 0, id="v41-start", marks=large),
         pytest.param(64, 512, 128, 512, 2, 1501, id="v41", marks=large),

@@ -70,6 +70,9 @@ def products(**cases: Product) -> pytest.MarkDecorator:
     fp4=Product(FP4_ROWS, 192, 320),
     grouped_bf16=Product("bf16", 192, 320, groups=3),
     grouped_fp8=Product(FP8_TILES, 192, 320, groups=3),
+    # Several blocks share each tile, and not equally.
+    deep_bf16=Product("bf16", 40, 67 * 64),
+    deep_grouped_fp8=Product(FP8_TILES, 192, 67 * 64, groups=3),
     routed_bf16=Product("bf16", 192, 320, experts=7, picks=3),
     routed_fp8=Product(FP8_TILES, 192, 320, experts=7, picks=3),
     routed_fp4=Product(FP4_ROWS, 192, 320, experts=7, picks=3),

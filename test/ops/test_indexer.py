@@ -144,3 +144,72 @@ def test_top_k_keeps_every_winner_in_a_crowd(tenon: Tenon, element: str) -> None
         )
         for name in sizes:
             np.testing.assert_array_equal(got[name], want[name], f"{name} in steps of {size}")
+
+
+def test_scores_are_the_same_at_any_scale(tenon: Tenon) -> None:
+    """A GPU multiplies in FP8 only while that holds every query and key."""
+    total, heads, width = 24, 32, 128
+    p = Program()
+    space = p.space("tokens", 1)
+    keys = p.append("keys", p.input("keys", width), space, FP4_ROWS)
+    scores = p.index_scores(p.input("q", heads, width), p.input("w", heads), keys, space)
+    artifact = p.compile(tenon, {"y": p.to_tensor(scores, total, of="bf16")})
+    tenon.done_compiling()
+
+    # Small sums of these are exact in any order, so every bit can be compared.
+    generator = np.random.default_rng(0)
+    values = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    k, q = (
+        generator.choice([*values, *-values], shape)
+        for shape in [(total, width), (total, heads, width)]
+    )
+    k[:, ::32] = 6
+    k[3] = 0
+    w = generator.choice([-1, 1], (total, heads))
+    # Each factor is for one key or head, and lies at or just past what E5M2 holds.
+    edges = [2.0**exponent for exponent in (-16, -15, -14, -13, 13, 14)]
+    for key_factor, head_factor in [*((x, 1) for x in edges), *((1, x) for x in [*edges, 1.25])]:
+        given = {"keys": k.copy(), "q": q.copy(), "w": w.astype(np.float64)}
+        given["keys"][9] *= key_factor
+        given["q"][:, 21] *= head_factor
+        given["w"][:, 21] /= 2 ** np.floor(np.log2(head_factor))
+        want = [
+            reference.index_scores(given["q"][row], given["w"][row], given["keys"][: row + 1])
+            for row in range(total)
+        ]
+        for size in (8, total):
+            got = artifact.eval({name: x.astype(BF16) for name, x in given.items()}, steps=size)
+            np.testing.assert_array_equal(
+                reference.wide(got["y"]),
+                [reference.padded(row, total, -np.inf) for row in want],
+                f"a key times {key_factor} and a head times {head_factor} in steps of {size}",
+            )
+
+
+def test_long_rows_choose_by_their_own_scores(tenon: Tenon) -> None:
+    """The rows take three rounds. Keys repeat, so that many scores tie at each cut."""
+    history, wanted, kinds, heads, width = 140001, 10, 3000, 4, 64
+    total = history + wanted
+    p = Program()
+    space = p.space("tokens", 1)
+    kind = p.input("kind", of="i32")
+    keys = p.append("keys", p.gather(p.plain("k", kinds, width), kind), space, FP4_ROWS)
+    q = p.round_trip(p.gather(p.plain("q", kinds, heads, width), kind), FP4_ROWS)
+    scores = p.index_scores(q, p.gather(p.plain("w", kinds, heads), kind), keys, space)
+    choices = {"entries": (512, 1), "blocks": (2048, 8), "many": (20000, 1)}
+    outputs = {
+        name: p.to_tensor(p.top_k(scores, space, count, block), count)
+        for name, (count, block) in choices.items()
+    }
+    artifact = p.compile(tenon, outputs | {"scores": p.to_tensor(scores, total, of="bf16")})
+    tenon.done_compiling()
+
+    inputs = {"kind": np.random.default_rng(0).integers(kinds, size=total, dtype=np.int32)}
+    for size in (5, wanted):
+        got = artifact.eval(inputs, steps=[history, size], last=wanted, context=total, chunk=1024)
+        for name, (count, block) in choices.items():
+            want = [
+                reference.top_k(scores[: history + row + 1], count, block)
+                for row, scores in enumerate(got["scores"])
+            ]
+            np.testing.assert_array_equal(got[name], want, f"{name} in steps of {size}")

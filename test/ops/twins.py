@@ -68,7 +68,7 @@ def check(
     large: bool,
     history: int = 0,
 ) -> None:
-    """Checks `y` after the first `history` rows, in steps of 1, of 5 and in one chunk.
+    """Checks `y` after the first `history` rows, in steps of 1, 5 and 27, and in one chunk.
 
     `reference` takes the inputs and the weights. At released sizes it is too slow to repeat on a
     GPU machine, where the twin stands in for it.
@@ -87,7 +87,7 @@ def check(
         wanted["NumPy"] = reference(inputs, artifact.seeded_weights())
 
     got = {}
-    for size in (total, 1, 5):
+    for size in (total, 1, 5, 27):
         steps = [history, size] if history else [size]
         got[size] = artifact.eval(inputs, steps=steps, **options)["y"]
         for name, want in wanted.items():

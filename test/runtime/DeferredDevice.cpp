@@ -30,6 +30,12 @@ public:
   void copy(char *to, const char *from, int64_t bytes) override {
     queue.emplace_back([=, this] { cpu->copy(to, from, bytes); });
   }
+  void uploadNow(char *to, const char *staging, int64_t bytes) override {
+    cpu->copy(to, staging, bytes);
+  }
+  void downloadNow(char *staging, const char *from, int64_t bytes) override {
+    cpu->copy(staging, from, bytes);
+  }
   void launch(const KernelCall &call) override {
     queue.emplace_back([this, call = call] { cpu->launch(call); });
   }
@@ -37,7 +43,7 @@ public:
     return [this, replay = cpu->record(std::move(calls))] { queue.push_back(replay); };
   }
 
-  std::unique_ptr<Event> makeEvent(bool timed) override { return std::make_unique<Mark>(*this); }
+  std::unique_ptr<Event> makeEvent() override { return std::make_unique<Mark>(*this); }
   void finish() override { runUntil(done + queue.size()); }
 
 private:
@@ -46,10 +52,6 @@ private:
 
     void record() override { place = device.done + device.queue.size(); }
     void wait() override { device.runUntil(place); }
-    /// Each piece of work takes a second.
-    double secondsSince(const Event &earlier) const override {
-      return static_cast<double>(place - static_cast<const Mark &>(earlier).place);
-    }
 
     DeferredDevice &device;
     size_t place = 0;

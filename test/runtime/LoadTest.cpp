@@ -4,6 +4,7 @@
 #include "runtime/checkpoint/Synth.h"
 #include "runtime/device/ThreadPool.h"
 #include "runtime/device/cuda/Gpus.h"
+#include "runtime/model/Costs.h"
 #include "test/runtime/Toy.h"
 
 namespace fs = std::filesystem;
@@ -114,8 +115,8 @@ TEST_F(Plan, OnlyADefaultContextShrinksToFit) {
 }
 
 TEST_F(Plan, DecodeReadsWeightsOnceAndVisibleRowsForEachSequence) {
-  EXPECT_EQ(decodeBytes(artifact, target(), 1, 2), 500 + (2 + 2) * 4);
-  EXPECT_EQ(decodeBytes(artifact, target(), 3, 900), 500 + 3 * (100 + kWindow) * 4);
+  EXPECT_EQ(decodeBytes(target(), 1, 2), 500 + (2 + 2) * 4);
+  EXPECT_EQ(decodeBytes(target(), 3, 900), 500 + 3 * (100 + kWindow) * 4);
 }
 
 /// Each launch as `kernel:rowBegin-rowEnd`.

@@ -169,14 +169,17 @@ TEST_P(Sequences, AFullContextIsItsOwnStop) {
 }
 
 TEST_P(Sequences, ProfilingCountsLaunchesAndKeepsTheAnswer) {
-  Profile profile;
-  load({}).executor.setProfile(&profile);
+  Model &profiled = load({});
+  Profiler profiler(*profiled.device);
+  profiled.executor.setProfiler(&profiler);
   Tokens prompt = someTokens(20);
   run({{&sequences.front(), prompt, 4}});
   EXPECT_EQ(generated[0], plainContinuation(prompt, 4));
-  ASSERT_EQ(profile.size(), 5U);
-  EXPECT_EQ(profile.begin()->second.launches, 4);
-  EXPECT_EQ(profile.begin()->second.weightBytes, 400);
+  ASSERT_EQ(profiler.steps.size(), 4U);
+  for (const TimedStep &step : profiler.steps) {
+    ASSERT_EQ(step.launches.size(), 5U);
+    EXPECT_TRUE(std::ranges::is_sorted(step.launches, {}, &TimedLaunch::end));
+  }
 }
 
 } // namespace

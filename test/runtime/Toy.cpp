@@ -38,7 +38,6 @@ void addProgram(fb::TargetT &target, int maxRows) {
     added.kernel = kernel;
     added.reach = maxRows > 0 ? -1 : reach;
     added.overlaps = true;
-    added.weight_bytes = 100;
     added.grid = {fb::GridTerm(1, 1, 1, 0)};
     added.buffers = std::move(buffers);
     added.buffers.insert(added.buffers.begin(), at(Space::Rows));
@@ -60,6 +59,10 @@ void addTarget(fb::ArtifactT &artifact) {
   append(target.modules).code.assign(code.begin(), code.end());
   for (const char *name : {"fill", "pack", "commit", "score", "total", "head", "flush"})
     append(target.kernels).name = std::string("toy_") + name;
+  using fb::Measure, fb::Per;
+  target.kernels[Score]->costs = {fb::Cost(Measure::CacheBytes, Per::Entry, 4, 1, 100, 100)};
+  target.kernels[Head]->costs = {fb::Cost(Measure::WeightBytes, Per::Slice, 500, 1, 1, 1),
+                                 fb::Cost(Measure::CacheBytes, Per::Entry, 4, 1, kWindow, 1)};
   target.fill_kernel = Fill;
   append(target.constants).data = {kInitialState, 0, 0, 0};
 
@@ -85,7 +88,6 @@ void addPort(std::vector<std::unique_ptr<fb::PortT>> &ports, const char *name, f
 }
 
 void addCache(fb::ArtifactT &artifact, const char *name, int window, int capacity) {
-  artifact.cache_reads.emplace_back(artifact.caches.size(), 100);
   fb::CacheT &cache = append(artifact.caches);
   cache.name = name;
   cache.owner = "layer";

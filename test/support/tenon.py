@@ -155,6 +155,9 @@ class Artifact:
             files = self._token_files(folder, [tokens])
             return json.loads(self._load("run", *files, "-n", count, **options))
 
+    def bench(self, **options: object) -> Any:
+        return json.loads(self._load("bench", json=True, repetitions=1, **options))
+
     def score(self, tokens: Array, **options: object) -> Tensors:
         return self._score([tokens], options)
 

@@ -46,18 +46,36 @@ void score(const ScoreArguments &arguments);
 /// The inputs are safetensors files with a tensor for each input port.
 void eval(const ScoreArguments &arguments);
 
-struct BenchArguments {
+/// Each depth is timed with each batch, and those with each prefill.
+struct WorkloadArguments {
   LoadArguments load;
   std::vector<int64_t> depths = {0};
-  int64_t prefill = 512;
+  std::vector<int64_t> batches = {1};
+  std::vector<int64_t> prefills = {512};
   int64_t decode = 128;
-  int64_t batch = 1;
   int repetitions = 3;
   abi::Sampling sampling = kGreedy;
+};
+
+/// What a device can do at best. A 0 asks for the default.
+struct Peaks {
+  double gigabytes = 0;
+  double teraflops = 0;
+};
+
+struct BenchArguments : WorkloadArguments {
   bool profile = false;
+  std::string trace;
+  Peaks peaks;
   bool json = false;
 };
 void bench(const BenchArguments &arguments);
+
+struct TuneArguments : WorkloadArguments {
+  std::string output;
+  bool json = false;
+};
+void tune(const TuneArguments &arguments);
 
 struct InspectArguments {
   std::string artifact;

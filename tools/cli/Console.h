@@ -19,6 +19,10 @@ void printLine(fmt::format_string<Args...> format, Args &&...args) {
 
 void printJson(const nlohmann::ordered_json &value);
 
+inline std::string figure(double value, int decimals) {
+  return fmt::format("{:.{}f}", value, decimals);
+}
+
 using Table = std::vector<std::vector<std::string>>;
 
 /// `alignment` has `<` or `>` for each column.

@@ -1,4 +1,5 @@
 #include "runtime/artifact/ArtifactFile.h"
+#include "runtime/artifact/TuningFile.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
 
@@ -76,15 +77,18 @@ Json describePrograms(const fb::TargetT &target) {
                           {"weight_bytes", launch->weight_bytes}});
     list.push_back({{"name", program->name},
                     {"max_rows", program->max_rows},
+                    {"candidate", program->candidate},
+                    {"choices", choicesOf(*program)},
                     {"launches", std::move(launches)}});
   }
   return list;
 }
 
 Json describeMemory(const MemoryPlan &plan) {
-  return {{"weights", plan.weights}, {"caches", plan.caches},   {"page_table", plan.pageTable},
-          {"arena", plan.arena},     {"slab", plan.slab},       {"step", plan.step},
-          {"outputs", plan.outputs}, {"loading", plan.loading}, {"total", plan.total()}};
+  return {{"weights", plan.weights}, {"caches", plan.caches}, {"page_table", plan.pageTable},
+          {"arena", plan.arena},     {"slab", plan.slab},     {"signals", plan.signals},
+          {"notes", plan.notes},     {"step", plan.step},     {"outputs", plan.outputs},
+          {"loading", plan.loading}, {"total", plan.total()}};
 }
 
 Json describe(const fb::ArtifactT &artifact, const fb::TargetT &target, const MemoryPlan &plan) {

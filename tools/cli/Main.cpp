@@ -116,25 +116,49 @@ void addScoring(std::pair<CLI::App &, ScoreArguments &> added, const char *input
   command.add_flag("--caches", arguments.caches, "Also write the bytes of every cache");
 }
 
-void addBench(CLI::App &app) {
-  auto [command, arguments] = addCommand(app, "bench", "Time prefill and decode", bench);
+void addWorkloads(CLI::App &command, WorkloadArguments &arguments) {
   addLoad(command, arguments.load);
-  addList(command, "-d,--depth", arguments.depths, "Tokens already in each sequence (default: 0)")
-      ->check(between(0, kLongestContext));
-  command.add_option("-p,--prefill", arguments.prefill, "Tokens to prefill in each sequence")
+  addList(command, "-d,--depth", arguments.depths, "Tokens already in each sequence")
+      ->check(between(0, kLongestContext))
+      ->capture_default_str();
+  addList(command, "-p,--prefill", arguments.prefills, "Tokens to prefill in each sequence")
       ->check(between(0, kLongestContext))
       ->capture_default_str();
   command.add_option("-n,--decode", arguments.decode, "Steps to decode")
       ->check(between(0, kLongestContext))
       ->capture_default_str();
-  command.add_option("-b,--batch", arguments.batch, "Sequences")
+  addList(command, "-b,--batch", arguments.batches, "Sequences")
       ->check(between(1, kMostSequences))
       ->capture_default_str();
   command.add_option("-r,--repetitions", arguments.repetitions, "Runs to take the median of")
       ->check(between(1, 1000))
       ->capture_default_str();
   addSampling(command, arguments.sampling);
+}
+
+void addBench(CLI::App &app) {
+  auto [command, arguments] = addCommand(app, "bench", "Time prefill and decode", bench);
+  addWorkloads(command, arguments);
   command.add_flag("--profile", arguments.profile, "Also time each kernel");
+  command.add_option("--trace", arguments.trace, "Write every launch to this file, for Perfetto");
+  command
+      .add_option("--peak-bandwidth", arguments.peaks.gigabytes,
+                  "GB/s for rooflines (default on a GPU: an H100's)")
+      ->check(CLI::Range(1.0, 1e9).description(""));
+  command
+      .add_option("--peak-flops", arguments.peaks.teraflops,
+                  "TFLOP/s for rooflines (default on a GPU: an H100's in bfloat16)")
+      ->check(CLI::Range(1.0, 1e9).description(""));
+  command.add_flag("--json", arguments.json, "Print a JSON list");
+}
+
+void addTune(CLI::App &app) {
+  auto [command, arguments] =
+      addCommand(app, "tune", "Time an artifact's candidate schedules and keep the fastest", tune);
+  arguments.decode = 8;
+  addWorkloads(command, arguments);
+  command.add_option("-o,--output", arguments.output, "The file to write, for `compile --tuning`")
+      ->required();
   command.add_flag("--json", arguments.json, "Print a JSON list");
 }
 
@@ -195,6 +219,7 @@ int dispatch(int argc, char **argv) {
   addScoring(addCommand(app, "eval", "Run any model on input tensors", eval), "--inputs",
              "A safetensors file with a tensor for each input; repeat it to make one batch");
   addBench(app);
+  addTune(app);
   addInspect(app);
   addSynth(app);
   addTokenize(app);

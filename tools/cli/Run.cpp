@@ -111,13 +111,17 @@ void run(const RunArguments &arguments) {
                       {"seed", arguments.sampling.seed},
                       {"timings",
                        {{"load_ms", 1e3 * loadSeconds},
+                        {"driver_ms", 1e3 * model->device->driverSeconds()},
+                        {"weights_ms", 1e3 * model->weights.loadSeconds},
                         {"prefill_ms", 1e3 * result.prefillSeconds},
                         {"prefill_tokens_per_s", prefillRate},
                         {"decode_ms", decodeMs}}}});
-  report(fmt::format("{}: {} prompt tokens at {:.0f} tokens/s, {} generated at {:.2f} ms each, "
-                     "stop: {}\n",
-                     model->device->name(), prompt.tokens.size(), prefillRate, reply.tokens.size(),
-                     decodeMs, stopName(result.stops[0])));
+  report(
+      fmt::format("{}: loaded in {:.3f} s (driver {:.3f} s, weights {:.3f} s)\n"
+                  "{} prompt tokens at {:.0f} tokens/s, {} generated at {:.3f} ms each, stop: {}\n",
+                  model->device->name(), loadSeconds, model->device->driverSeconds(),
+                  model->weights.loadSeconds, prompt.tokens.size(), prefillRate,
+                  reply.tokens.size(), decodeMs, stopName(result.stops[0])));
 }
 
 } // namespace tenon::cli

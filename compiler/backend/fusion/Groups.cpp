@@ -1,14 +1,17 @@
 #include "compiler/backend/fusion/Groups.h"
 
-#include "compiler/backend/tiling/Numbers.h"
+#include "compiler/backend/schedules/Contraction.h"
+#include "compiler/backend/tiling/Relay.h"
 
 #include <numeric>
 
 namespace tenon::backend {
 
 /// In a step of few rows, a block should take no longer than a launch does. That allows about this
-/// many points of row work, or this many weights.
-constexpr int64_t kQuickWork = 16L * 1024, kQuickWeights = 160L * 1024;
+/// many points of row work.
+constexpr int64_t kQuickWork = 16L * 1024;
+/// An epilogue on narrower pieces is cheaper as a prologue of what follows than shared by blocks.
+constexpr int64_t kNarrowestShared = 64, kWidestRouter = 512;
 /// The scratch that one segment of one row may need, as a share of what a block can have.
 constexpr int64_t kScratchShare = 2;
 /// Bounds the size of a kernel, and how deep the walks over its ops go.
@@ -53,7 +56,7 @@ static void account(Group &group, Operation *op) {
 }
 
 Grouping::Grouping(func::FuncOp function, const Target &target, SegmentAnalysis &analysis)
-    : target(target), analysis(analysis), fewRows(maxRowsOf(function) != 0) {
+    : target(target), analysis(analysis), maxRows(maxRowsOf(function)) {
   for (Operation &op : function.getOps())
     if (isWork(&op))
       place(&op);
@@ -81,7 +84,24 @@ static bool canShareBlocks(ContractOp first, ContractOp second) {
   auto b = second.getWeight().getDefiningOp<WeightOp>();
   return first.getInput() == second.getInput() && first.getRoutes() == second.getRoutes() &&
          first.getType() == second.getType() && a.getType() == b.getType() &&
-         a.getFormatAttr() == b.getFormatAttr() && a.getStoredAttr() == b.getStoredAttr();
+         runsOf(first) == runsOf(second) && a.getFormatAttr() == b.getFormatAttr() &&
+         a.getStoredAttr() == b.getStoredAttr();
+}
+
+/// Whether a little row work turns `value` into the routes of a contraction.
+static bool decidesRoutes(Value value) {
+  constexpr size_t kMostValues = 48;
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < std::min(reached.size(), kMostValues); ++i) {
+    for (Operation *user : reached[i].getUsers()) {
+      if (auto routed = dyn_cast<ContractOp>(user); routed && routed.getRoutes() == reached[i])
+        return true;
+      if (isView(user) || isa<linalg::GenericOp>(user))
+        reached.insert(user->getResult(0));
+    }
+  }
+  return false;
 }
 
 bool Grouping::fits(const Group &joined, ArrayRef<Group *> parts) const {
@@ -92,21 +112,27 @@ bool Grouping::fits(const Group &joined, ArrayRef<Group *> parts) const {
   if (joined.kind == Group::Rows) {
     bool coarser =
         llvm::any_of(parts, [&](Group *part) { return part->segments > joined.segments; });
-    return !(fewRows && target.gpu && coarser && joined.work / joined.segments > kQuickWork);
+    return !(maxRows != 0 && target.gpu && coarser && joined.work / joined.segments > kQuickWork);
   }
   ArrayRef<ContractOp> members = joined.contractions;
   if (members.size() > 2 || !canShareBlocks(members.front(), members.back()))
     return false;
   ContractOp first = members.front();
-  int64_t width = widthOf(first) / partsOf(first), piece = widthOf(first) / joined.segments;
+  int64_t width = widthOf(first) / partsOf(first),
+          piece = widthOf(first) / runsOf(first) / joined.segments;
   int64_t widest = kWidestTile / std::ssize(members);
+  // Routes hold back the weights that they pick, so their epilogue gets a whole row if it needs to.
+  if (maxRows == 1 && suitsTensorCores(target, first) && partsOf(first) == 1 &&
+      width <= kWidestRouter && width % kNarrowestTile == 0 && decidesRoutes(first))
+    return true;
   if (width % piece != 0 || (widest % piece != 0 && width > widest))
     return false;
-  // An epilogue must not leave a few blocks with a lot of weights each.
   int64_t columns = widest % piece == 0 ? piece : width;
-  int64_t weights = columns * std::ssize(members) * first.getWeight().getType().getShape().back();
-  return !fewRows || !target.gpu || columns <= kNarrowestTile || weights <= kQuickWeights ||
-         widthOf(first) / columns >= 2 * target.cores;
+  if (maxRows == 0 || !target.gpu || !isTooWide(members, columns, target.cores))
+    return true;
+  // Several blocks can share the columns of one piece, such as a head.
+  return suitsTensorCores(target, first) && partsOf(first) == 1 && !first.getRoutes() &&
+         columns >= kNarrowestShared && columns < width && width / columns <= kArrivalCounters;
 }
 
 bool Grouping::tryJoin(Operation *op, ArrayRef<Edge> edges) {
@@ -164,6 +190,47 @@ bool Grouping::tryJoin(Operation *op, ArrayRef<Edge> edges) {
   return true;
 }
 
+/// With one row, a block can have the same columns of all picks, so an epilogue may combine them.
+bool Grouping::tryJoinAcrossParts(Operation *op, ArrayRef<Edge> edges) {
+  constexpr int64_t kMostInputBytes = 48L * 1024;
+  Group &group = *edges.front().from;
+  auto contraction = dyn_cast<ContractOp>(group.ops.back());
+  if (maxRows != 1 || group.ops.size() != 1 || !contraction || !contraction.getRoutes() ||
+      !suitsTensorCores(target, contraction) ||
+      rowBytes(contraction.getInput()) > kMostInputBytes ||
+      llvm::any_of(edges, [&](const Edge &edge) { return edge.from != &group; }))
+    return false;
+  int64_t parts = partsOf(contraction), before = group.segments;
+  contraction->setAttr(kRunsAttr, mlir::Builder(op).getI64IntegerAttr(parts));
+  group.segments = ownSegments(contraction, parts);
+  if (tryJoin(op, edges))
+    return true;
+  contraction->removeAttr(kRunsAttr);
+  group.segments = before;
+  return false;
+}
+
+/// What is added to combined picks may be made at the same level. The picks then wait for it, as
+/// long as nothing reads them yet, since the levels of their readers would be out of date.
+bool Grouping::tryJoinLater(Operation *op, ArrayRef<Edge> edges) {
+  const Edge *picks = llvm::find_if(edges, [](const Edge &edge) {
+    return !edge.from->contractions.empty() && runsOf(edge.from->contractions.front()) > 1;
+  });
+  if (picks == edges.end())
+    return false;
+  Group *group = picks->from;
+  for (const Group &other : groups)
+    if (&other != group && other.level > group->level)
+      for (Operation *reader : other.ops)
+        if (llvm::any_of(edgesOf(reader), [&](const Edge &edge) { return edge.from == group; }))
+          return false;
+  auto own = llvm::filter_to_vector(edges, [&](const Edge &edge) { return edge.from == group; });
+  if (own.size() == edges.size() || !tryJoin(op, own))
+    return false;
+  ++group->level;
+  return true;
+}
+
 void Grouping::place(Operation *op) {
   SmallVector<Edge> edges = edgesOf(op);
   int64_t latest = -1;
@@ -174,7 +241,8 @@ void Grouping::place(Operation *op) {
   // Scores never leave the group that makes them.
   if (auto scores = op->getOperand(0).getDefiningOp<IndexScoresOp>())
     return account(*(owners[op] = groupOf(scores)), op);
-  if (isRowWork(op) && !edges.empty() && tryJoin(op, edges))
+  if (isRowWork(op) && !edges.empty() &&
+      (tryJoin(op, edges) || tryJoinAcrossParts(op, edges) || tryJoinLater(op, edges)))
     return;
 
   Group &group = groups.emplace_back(Group{.level = latest + 1, .reach = op->getAttr(kReachAttr)});

@@ -46,11 +46,13 @@ private:
   SmallVector<Edge> edgesOf(Operation *op) const;
   void place(Operation *op);
   bool tryJoin(Operation *op, ArrayRef<Edge> edges);
+  bool tryJoinAcrossParts(Operation *op, ArrayRef<Edge> edges);
+  bool tryJoinLater(Operation *op, ArrayRef<Edge> edges);
   bool fits(const Group &joined, ArrayRef<Group *> parts) const;
 
   const Target &target;
   SegmentAnalysis &analysis;
-  bool fewRows;
+  int64_t maxRows;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> owners;
 };

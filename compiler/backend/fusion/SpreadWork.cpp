@@ -1,5 +1,5 @@
 #include "compiler/backend/Passes.h"
-#include "compiler/backend/schedules/Schedules.h"
+#include "compiler/backend/schedules/Attention.h"
 #include "compiler/passes/Algebra.h"
 #include "dialects/tenon/Shapes.h"
 
@@ -16,20 +16,16 @@ using shapes::kRows;
 
 /// More shares than this cost more to merge than they save.
 constexpr int64_t kMostShares = 32;
-/// One block would stream a tile of weights this deep for longer than its neighbours run.
-constexpr int64_t kDeep = 16L * 1024, kNarrow = 256;
+/// One block would stream a tile of weights with longer rows for longer than its neighbours run.
+constexpr int64_t kDeepBytes = 16L * 1024, kNarrow = 256;
 
-int64_t countShares(AttentionOp op, const Target &target, const SymbolTable &symbols) {
-  int64_t tiles = 0, groups = 1, keys = shareKeys(op.getType().getDimSize(2));
-  for (Value view : op.getKeys()) {
-    CacheOp cache = cacheOf(view, symbols);
-    groups = cache.getRow().getDimSize(0);
-    if (auto selected = view.getDefiningOp<SelectOp>())
-      tiles += ceilDiv(widthOf(selected.getSelection()), keys);
-    else
-      tiles += cache.isRing() ? ceilDiv(cache.getWindowAttr().getInt(), keys) : kMostShares;
-  }
-  return std::clamp<int64_t>(target.cores / groups, 1, std::min(tiles, kMostShares));
+int64_t countShares(AttentionOp op, Tiling &tiling) {
+  constexpr int64_t kPortableKeys = 64;
+  Attention attention(tiling, op);
+  if (suitsStreaming(attention))
+    return sharesToMergeApart(attention);
+  return std::clamp<int64_t>(tiling.target.cores / attention.groups, 1,
+                             std::min(attention.mostTiles(kPortableKeys), kMostShares));
 }
 
 Value splitAttention(Algebra &b, AttentionOp op, int64_t shares) {
@@ -74,17 +70,19 @@ Value asReduction(Algebra &b, ContractOp op) {
   return b.convert(sums, elementOf(op));
 }
 
-void spreadWork(func::FuncOp function, const Target &target, const SymbolTable &symbols) {
+void spreadWork(func::FuncOp function, const Target &target, SymbolTable &symbols) {
+  Tiling tiling{target, symbols, maxRowsOf(function)};
   Algebra b(function);
   for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
     b.setInsertionPoint(&op);
     b.setLoc(op.getLoc());
     if (auto attention = dyn_cast<AttentionOp>(op)) {
-      if (int64_t shares = countShares(attention, target, symbols); shares > 1)
+      if (int64_t shares = countShares(attention, tiling); shares > 1)
         attention.replaceAllUsesWith(splitAttention(b, attention, shares));
-    } else if (auto contraction = dyn_cast<ContractOp>(op)) {
-      if (!contraction.getRoutes() && partsOf(contraction) == 1 &&
-          widthOf(contraction.getInput()) > kDeep && widthOf(contraction) <= kNarrow)
+    } else if (auto contraction = dyn_cast<ContractOp>(op); contraction && target.gpu) {
+      int64_t bytes = bytesOf(elementOf(contraction.getWeight()), widthOf(contraction.getInput()));
+      if (!contraction.getRoutes() && partsOf(contraction) == 1 && bytes > kDeepBytes &&
+          widthOf(contraction) <= kNarrow)
         contraction.replaceAllUsesWith(asReduction(b, contraction));
     }
   }
@@ -97,7 +95,7 @@ struct SpreadWorkPass : impl::SpreadWorkPassBase<SpreadWorkPass> {
     if (failed(withTarget(getOperation(), targetName, [&](const Target &target) {
           SymbolTable symbols(getOperation());
           for (auto function : getOperation().getOps<func::FuncOp>())
-            if (target.gpu && maxRowsOf(function) != 0)
+            if (maxRowsOf(function) != 0)
               spreadWork(function, target, symbols);
         })))
       signalPassFailure();

@@ -1,5 +1,6 @@
 #include "compiler/backend/Passes.h"
-#include "compiler/backend/tiling/Builder.h"
+#include "compiler/backend/plan/SharedKernel.h"
+#include "compiler/backend/tiling/Relay.h"
 
 #include <map>
 
@@ -66,11 +67,23 @@ std::vector<Node> findDependencies(plan::ProgramOp program) {
   return nodes;
 }
 
+/// The order in which what is ready joins a stage. Weights come early, since they hide the rest.
+enum class Turn : uint8_t { Urgent, Weights, Rest };
+
+Turn turnOf(const Node &node, int64_t stage) {
+  auto launch = dyn_cast<plan::LaunchOp>(node.op);
+  return node.deadline == stage                  ? Turn::Urgent
+         : launch && launch.getWeightBytes() > 0 ? Turn::Weights
+                                                 : Turn::Rest;
+}
+
 class Packer {
 public:
   Packer(ModuleOp module, const Target &target) : target(target), symbols(module) {}
 
   void pack(plan::ProgramOp program);
+  void markOverlaps(plan::ProgramOp program);
+  void wedge(ModuleOp module);
 
 private:
   using Pack = SmallVector<Operation *>;
@@ -78,13 +91,22 @@ private:
   func::FuncOp taskOf(Operation *launch) {
     return symbols.lookup<func::FuncOp>(cast<plan::LaunchOp>(launch).getCalleeAttr().getAttr());
   }
+  bool relays(Operation *op) {
+    return isa<plan::LaunchOp>(op) && taskOf(op)->hasAttr(tile::kRelaysAttr);
+  }
+  int64_t blocksOf(plan::LaunchOp launch) const {
+    auto grid = cast<plan::GridAttr>(launch.getGrid()[0]);
+    return (ceilDiv(maxRows * grid.getScale(), grid.getTile()) + grid.getExtra()) *
+           grid.getBlocks();
+  }
   bool accepts(const Pack &pack, Operation *op, bool urgent);
   func::FuncOp kernelFor(const Pack &pack);
   void emit(Pack pack, Block *body);
 
   const Target &target;
   SymbolTable symbols;
-  std::map<SmallVector<Operation *>, func::FuncOp> kernels;
+  std::map<SmallVector<const void *>, func::FuncOp> kernels;
+  int64_t maxRows = 0;
 };
 
 bool Packer::accepts(const Pack &pack, Operation *op, bool urgent) {
@@ -92,76 +114,47 @@ bool Packer::accepts(const Pack &pack, Operation *op, bool urgent) {
     return false;
   size_t buffers = op->getNumOperands();
   uint64_t bytes = 0, nanoseconds = 0;
+  int64_t blocks = blocksOf(cast<plan::LaunchOp>(op));
   for (auto member : llvm::map_range(pack, llvm::CastTo<plan::LaunchOp>)) {
     buffers += member.getNumOperands();
+    blocks += blocksOf(member);
     bytes += member.getWeightBytes();
     nanoseconds = std::max(nanoseconds, member.getNanoseconds());
   }
   // What can wait does so, until there is a launch that is long enough to hide it.
   nanoseconds = std::max(nanoseconds, bytes / target.bytesPerNanosecond);
   bool hidden = cast<plan::LaunchOp>(op).getNanoseconds() <= nanoseconds + kNegligibleNanoseconds;
-  return buffers <= kMostBuffers && (urgent || hidden || !target.gpu) &&
+  if (buffers > kMostBuffers || relays(op) != relays(pack.front()))
+    return false;
+  // In a relay it also needs multiprocessors of its own.
+  if (relays(op))
+    return urgent || (hidden && blocks <= target.cores);
+  return (urgent || hidden || !target.gpu) &&
          llvm::all_of(std::array{tile::kThreadsAttr, tile::kResidentAttr}, [&](StringRef name) {
            return taskOf(op)->getAttr(name) == taskOf(pack.front())->getAttr(name);
          });
 }
 
-/// A kernel that gives each task of `pack` the next range of its blocks.
 func::FuncOp Packer::kernelFor(const Pack &pack) {
-  auto tasks = llvm::map_to_vector(pack, [&](Operation *op) -> Operation * { return taskOf(op); });
-  func::FuncOp &kernel = kernels[tasks];
-  if (kernel)
-    return kernel;
-  func::FuncOp heaviest = taskOf(pack.back());
-  kernel = heaviest.cloneWithoutRegions();
-  kernel.setName((heaviest.getName() + "_and_" + Twine(pack.size() - 1) + "_more").str());
-  SmallVector<Type> parameters(heaviest.getArgumentTypes().take_front(tile::kFirstBuffer));
-  SetVector<Attribute> members;
-  int64_t scratch = 0;
-  for (Operation *launch : pack) {
-    parameters.append(launch->getNumOperands(), parameters[tile::kScratch]);
-    members.insert_range(taskOf(launch)->getAttrOfType<ArrayAttr>(tile::kFusedAttr));
-    scratch = std::max(scratch, tile::integerOf(taskOf(launch), tile::kScratchAttr));
+  SmallVector<Member> members;
+  SmallVector<const void *> key;
+  for (auto launch : llvm::map_range(pack, llvm::CastTo<plan::LaunchOp>)) {
+    members.push_back({taskOf(launch), cast<plan::GridAttr>(launch.getGrid()[0])});
+    llvm::append_values(key, taskOf(launch).getOperation(), launch.getGrid().getAsOpaquePointer());
   }
-  kernel.setType(FunctionType::get(kernel.getContext(), parameters, {}));
-  symbols.insert(kernel);
-
-  Builder b(target, kernel.addEntryBlock(), kernel.getLoc());
-  kernel->setAttr(tile::kFusedAttr, b.ops.getArrayAttr(members.getArrayRef()));
-  kernel->setAttr(tile::kScratchAttr, b.ops.getI64IntegerAttr(scratch));
-  Val rows =
-      Val(b, kernel.getArgument(tile::kRowEnd)) - Val(b, kernel.getArgument(tile::kRowBegin));
-  std::function<void(ArrayRef<Operation *>, Val, ValueRange)> dispatch =
-      [&](ArrayRef<Operation *> rest, Val block, ValueRange buffers) {
-        auto launch = cast<plan::LaunchOp>(rest.front());
-        auto call = [&] {
-          SmallVector<Value> arguments(kernel.getArguments().take_front(tile::kFirstBuffer));
-          arguments[tile::kBlock] = block;
-          llvm::append_range(arguments, buffers.take_front(launch.getNumOperands()));
-          func::CallOp::create(b.ops, b.loc, taskOf(launch), arguments);
-        };
-        if (rest.size() == 1)
-          return call();
-        auto grid = cast<plan::GridAttr>(launch.getGrid()[0]);
-        Val blocks =
-            (ceilDiv(rows * grid.getScale(), grid.getTile()) + grid.getExtra()) * grid.getBlocks();
-        b.when(block < blocks, call, [&] {
-          dispatch(rest.drop_front(), block - blocks, buffers.drop_front(launch.getNumOperands()));
-        });
-      };
-  dispatch(pack, {b, kernel.getArgument(tile::kBlock)},
-           kernel.getArguments().drop_front(tile::kFirstBuffer));
-  b.make<func::ReturnOp>();
+  func::FuncOp &kernel = kernels[key];
+  if (!kernel)
+    kernel = shareKernel(target, symbols, members, relays(pack.front()));
   return kernel;
 }
 
 void Packer::emit(Pack pack, Block *body) {
-  if (pack.size() == 1)
+  if (pack.size() == 1 && !relays(pack.front()))
     return pack.front()->moveBefore(body, body->end());
   // Light tasks are bound by latency, so their blocks start first.
-  auto order = [](Operation *op) {
+  auto order = [&](Operation *op) {
     auto launch = cast<plan::LaunchOp>(op);
-    return std::pair(launch.getWeightBytes(), launch.getCallee());
+    return std::tuple(launch.getWeightBytes(), blocksOf(launch), launch.getCallee());
   };
   llvm::sort(pack, [&](Operation *a, Operation *b) {
     return order(a) != order(b) ? order(a) < order(b) : a->isBeforeInBlock(b);
@@ -178,6 +171,8 @@ void Packer::emit(Pack pack, Block *body) {
     weightBytes += launch.getWeightBytes();
   }
   auto builder = OpBuilder::atBlockEnd(body);
+  if (relays(pack.front()))
+    grid = {builder.getAttr<plan::GridAttr>(target.cores, 0, 1, 1)};
   plan::LaunchOp::create(builder, pack.front()->getLoc(), kernelFor(pack).getName(), buffers,
                          writes, builder.getArrayAttr(grid), IntegerAttr(), false, weightBytes);
   for (Operation *op : pack)
@@ -186,14 +181,16 @@ void Packer::emit(Pack pack, Block *body) {
 
 /// Each stage runs what cannot wait, and with it whatever is ready and can share a launch.
 void Packer::pack(plan::ProgramOp program) {
+  maxRows = program.getMaxRowsAttr().getInt();
   std::vector<Node> nodes = findDependencies(program);
   std::vector<Node *> waiting;
   llvm::append_range(waiting, llvm::make_pointer_range(nodes));
   for (int64_t stage = 0; !waiting.empty(); ++stage) {
     SmallVector<Pack> packs;
-    for (bool urgent : {true, false}) {
+    for (Turn turn : {Turn::Urgent, Turn::Weights, Turn::Rest}) {
+      bool urgent = turn == Turn::Urgent;
       for (Node *node : waiting) {
-        if ((node->deadline == stage) != urgent ||
+        if (turnOf(*node, stage) != turn ||
             std::any_of(node->after.rbegin(), node->after.rend(), [&](size_t earlier) {
               return nodes[earlier].stage < 0 || nodes[earlier].stage == stage;
             }))
@@ -212,6 +209,41 @@ void Packer::pack(plan::ProgramOp program) {
   }
 }
 
+/// A relay starts on an empty chip, so that its blocks land one to a multiprocessor.
+void Packer::markOverlaps(plan::ProgramOp program) {
+  Operation *before = nullptr;
+  program.walk([&](plan::LaunchOp launch) {
+    launch.setOverlaps(target.gpu && before && (relays(before) || !relays(launch)));
+    before = launch;
+  });
+}
+
+/// Gives `kWedgeBytes` to the heaviest kernels of relays, but never to two that follow each other.
+void Packer::wedge(ModuleOp module) {
+  llvm::MapVector<Operation *, uint64_t> bytes;
+  DenseMap<Operation *, DenseSet<Operation *>> neighbours;
+  module.walk([&](plan::LaunchOp launch) {
+    if (!relays(launch))
+      return;
+    bytes[taskOf(launch)] += launch.getWeightBytes();
+    if (launch.getOverlaps()) {
+      neighbours[taskOf(launch)].insert(taskOf(launch->getPrevNode()));
+      neighbours[taskOf(launch->getPrevNode())].insert(taskOf(launch));
+    }
+  });
+  std::multimap<uint64_t, Operation *, std::greater<>> heaviestFirst;
+  for (auto [kernel, total] : bytes)
+    heaviestFirst.emplace(total, kernel);
+  DenseSet<Operation *> barred;
+  for (Operation *kernel : llvm::make_second_range(heaviestFirst)) {
+    if (barred.contains(kernel) || neighbours[kernel].contains(kernel))
+      continue;
+    kernel->setAttr(tile::kScratchAttr, mlir::Builder(kernel).getI64IntegerAttr(
+                                            relayScratch(target) + 2 * kWedgeBytes));
+    barred.insert_range(neighbours[kernel]);
+  }
+}
+
 struct PlanLaunchesPass : impl::PlanLaunchesPassBase<PlanLaunchesPass> {
   using Base::Base;
   void runOnOperation() override {
@@ -222,11 +254,9 @@ struct PlanLaunchesPass : impl::PlanLaunchesPassBase<PlanLaunchesPass> {
             // In a long step every launch fills the chip, and the model's order needs least memory.
             if (program.getMaxRows() != 0)
               packer.pack(program);
-            bool isFirst = true;
-            program.walk([&](plan::LaunchOp launch) {
-              launch.setOverlaps(target.gpu && !std::exchange(isFirst, false));
-            });
+            packer.markOverlaps(program);
           }
+          packer.wedge(getOperation());
         })))
       signalPassFailure();
   }

@@ -1,190 +1,419 @@
 // A contraction of many rows. The weights are the left operand of `wgmma`, so they are decoded in
 // registers, in any format; the rows are the right operand, so they can be gathered by their
 // routes.
+//
+// A block stays on its core and takes tile after tile. One warpgroup loads, two multiply, and one
+// runs the epilogue of the tile before, so the tensor cores stop only to put their sums down.
+// When there are too few tiles to fill the chip, several blocks share the depth of each.
 #include "compiler/backend/schedules/Contraction.h"
-#include "compiler/backend/schedules/Hopper.h"
+#include "compiler/backend/schedules/Roles.h"
+#include "compiler/backend/tiling/Relay.h"
 
 namespace tenon::backend {
 namespace {
 
 constexpr int64_t kWarpColumns = PackedWeight::kRows, kGroupColumns = 4 * kWarpColumns;
-constexpr int64_t kMostStages = 6, kShortest = 64;
+constexpr int64_t kShortest = 32, kMostSharedSums = 16384;
+// In cycles, measured on an H100.
+constexpr int64_t kProductsPerCycle = 2048, kBytesPerCycle = 40, kPerRecord = 64;
+constexpr int64_t kResultsPerCycle = 4, kPerMeeting = 3000, kPerSharer = 200;
 
-int64_t consumerGroups(const Contraction &c) {
-  return c.count() * c.width <= kGroupColumns ? 1 : kWidestTile / kGroupColumns;
+/// How a step is cut up. `sharers` blocks have `records` records each of a tile, but the last may
+/// have fewer.
+struct Cutting {
+  Val height, sharers, records;
+};
+
+struct Shape {
+  explicit Shape(const Contraction &c);
+
+  /// The way that ends the step soonest.
+  Cutting cut(Task &task) const;
+  int64_t across() const { return c.parts * ceilDiv(c.count() * c.width, columns); }
+  int64_t recordCycles(int64_t height) const;
+  int64_t sharerCycles(int64_t height) const {
+    return kPerSharer + 4 * height * columns / kBytesPerCycle;
+  }
+  /// Any more would take longer to add up than they save.
+  int64_t mostSharers(int64_t height) const;
+  /// Those that a shared tile can have. It may be the last of taller ones.
+  ArrayRef<int64_t> sharedHeights() const {
+    ArrayRef<int64_t> lower = heights;
+    while (!lower.empty() && mostSharers(lower.back()) == 1)
+      lower = lower.drop_back();
+    return lower;
+  }
+  int64_t stageBytes(int64_t height) const { return weightBytes + height * Panels::kRowBytes; }
+
+  const Contraction &c;
+  Type element;
+  /// The tensor cores truncate their sums. That shows beside the precision of float32 weights, so
+  /// with those they sum only one record at a time.
+  bool precise;
+  /// Each of `groups` warpgroups multiplies `strips` strips of 64 columns.
+  int64_t groups, strips, columns;
+  /// The heights that there is code for, ascending.
+  SmallVector<int64_t> heights;
+  int64_t weightBytes, resultStride;
+};
+
+Shape::Shape(const Contraction &c)
+    : c(c), element(elementOf(ContractOp(c.members[0]))), precise(c.weight.terms() > 1),
+      groups(c.count() * c.width <= kGroupColumns ? 1 : kWidestTile / kGroupColumns), strips(1) {
+  if (!element.isBF16())
+    element = Float32Type::get(element.getContext());
+  // A tall tile decodes each weight for more rows, but a route seldom has that many.
+  bool wide =
+      c.routes && c.weight.recordBytes < Panels::bytes(PackedWeight::kRows, PackedWeight::kColumns);
+  if (!precise && element.isBF16() && c.count() * c.width % (2 * kWidestTile) == 0)
+    strips = c.tiling.choose("strips", {wide ? 2 : 1, wide ? 1 : 2});
+  columns = groups * strips * kGroupColumns;
+
+  // Bounded by the registers for the sums, and by the scratch for the results.
+  int64_t tallest = precise ? 64 / groups : element.isBF16() && groups > 1 ? 256 / strips : 128;
+  int64_t step = std::max(tallest / 4, kShortest);
+  if (tallest > 2 * step)
+    tallest = c.tiling.choose("tile_rows", {tallest, tallest - step});
+  if (step > kShortest)
+    heights.push_back(kShortest);
+  for (int64_t height = step; height <= tallest; height += step)
+    heights.push_back(height);
+
+  weightBytes = roundUp(columns / kWarpColumns * c.weight.recordBytes, Panels::kAlignment);
+  // The padding spreads the rows of a fragment over the banks.
+  resultStride = bytesOf(element, columns) + 16;
 }
 
-/// The tallest tile does the most for each byte, but a narrow weight needs shorter ones to fill the
-/// chip.
-int64_t tileRows(const Contraction &c) {
-  int64_t across = c.parts * ceilDiv(c.count() * c.width, kWidestTile);
-  if (c.weight.terms() > 1 || across < 2)
-    return kShortest;
-  return across < 4 ? 128 : 256;
+int64_t Shape::recordCycles(int64_t height) const {
+  int64_t products = height * columns * PackedWeight::kColumns * c.weight.terms();
+  return std::max(products / kProductsPerCycle, stageBytes(height) / kBytesPerCycle) + kPerRecord;
+}
+
+int64_t Shape::mostSharers(int64_t height) const {
+  int64_t whole = recordCycles(height) * c.weight.records;
+  int64_t ratio = whole / sharerCycles(height);
+  int64_t best = std::min(static_cast<int64_t>(std::sqrt(ratio)), c.tiling.target.cores / across());
+  bool pays = best > 1 && whole / best + best * sharerCycles(height) + kPerMeeting < whole;
+  return pays && !c.routes && height * columns <= kMostSharedSums ? best : 1;
+}
+
+Cutting Shape::cut(Task &task) const {
+  int64_t cores = task.target.cores, records = c.weight.records;
+  Val rows = task.rowEnd() - task.rowBegin();
+  Cutting best{task.i32(heights.back()), task.i32(1), task.i32(records)};
+  if (c.routes) {
+    // Short tiles leave room for more stages, but most routes should need only one.
+    for (int64_t height : llvm::reverse(ArrayRef(heights).drop_back()))
+      best.height = select(rows * c.parts * 2 <= height * c.slices(), height, best.height);
+    return best;
+  }
+  Val least = task.f32(kInfinity);
+  auto offer = [&](int64_t height, Val waves, Val sharers, Val each) {
+    auto real = [&](Val number) { return task.make<arith::SIToFPOp>(least.type(), number); };
+    // Only the last epilogue is not hidden.
+    Val end = select(sharers > 1, sharers * sharerCycles(height) + kPerMeeting, 0) +
+              height * columns / kResultsPerCycle;
+    Val cycles = fma(real(waves), real(each * recordCycles(height)), real(end));
+    Val better = cycles < least;
+    best = {select(better, height, best.height), select(better, sharers, best.sharers),
+            select(better, each, best.records)};
+    least = min(cycles, least);
+  };
+  for (int64_t height : llvm::reverse(heights)) {
+    Val tiles = ceilDiv(rows, height) * across(), waves = ceilDiv(tiles, cores);
+    offer(height, waves, task.i32(1), task.i32(records));
+    if (mostSharers(height) == 1)
+      continue;
+    Val most = min(max(cores / tiles, 1), mostSharers(height)),
+        each = (most + (records - 1)) / most;
+    offer(height, waves, (each + (records - 1)) / each, each);
+  }
+  return best;
 }
 
 class Pipelined {
 public:
   explicit Pipelined(const Contraction &c)
-      : c(c), consumers(consumerGroups(c) * kWarpgroup),
-        tile(c, "wgmma", consumers + kWarpgroup, tileRows(c),
-             consumerGroups(c) * kGroupColumns / c.count()),
-        task(tile.task), inputBytes(Panels::bytes(tile.rows, Panels::kColumns)),
-        element(elementOf(ContractOp(c.members[0])).isBF16() ? task.ops.getBF16Type()
-                                                             : task.ops.getF32Type()),
-        // The padding spreads the rows of a fragment over the banks.
-        resultStride(bytesOf(element, c.count() * tile.columns) + 16) {}
+      : c(c), shape(c), tallest(shape.heights.back()),
+        sorted(c.routes ? scheduleSorting(c.tiling, c.routes, c.slices(), kShortest,
+                                          [&](Task &task) { return shape.cut(task).height; })
+                        : decltype(sorted)()),
+        task(c.tiling.add(c.describe("wgmma"), (shape.groups + 2) * kWarpgroup)),
+        cutting(shape.cut(task)), firstRecord(task.block() % cutting.sharers * cutting.records),
+        records(min(c.weight.records - firstRecord, cutting.records)) {}
 
   void emit();
 
 private:
-  void produce(const Pipeline &pipeline, int64_t rows);
-  void consume(const Pipeline &pipeline, Val results, int64_t rows);
-  /// Calls `visit`, under a branch, with the least of a few heights that holds the tile's rows.
-  void withHeight(function_ref<void(int64_t)> visit, int64_t height = kShortest);
-  void unload(Val sums, Val results);
+  Val weightsIn(Val stage) const { return ring.at(stage * stageBytes, 1); }
+  Val inputsIn(Val stage) const { return weightsIn(stage).at(shape.weightBytes); }
+
+  /// Visits each tile that this block takes, which is at most one if it `shares`.
+  void forEachTile(function_ref<void(ContractionTile &)> visit, bool shares = false);
+  void load(const ContractionTile &tile);
+  /// With the least of `heights` that holds `count` rows.
+  void multiply(Val count, ArrayRef<int64_t> heights, bool shares);
+  void multiply(int64_t rows, bool shares);
+  void meet(ArrayRef<Var> sums);
+  void putDown(Val sums, Val to);
+  void finish(ContractionTile &tile);
 
   const Contraction &c;
-  int64_t consumers;
-  ContractionTile tile;
+  Shape shape;
+  int64_t tallest;
+  /// For routed rows: the picks in order, and a table of the tiles.
+  std::pair<BufferUse, BufferUse> sorted;
   Task &task;
-  int64_t inputBytes;
-  Type element;
-  int64_t resultStride;
+  Cutting cutting;
+  /// This block's share of the depth.
+  Val firstRecord, records;
+  Val ring, stageBytes, results;
+  /// Where sharers put their sums, and a word that says whether the results are whole.
+  std::optional<BufferUse> meeting;
+  Val whole;
+  std::optional<Handoff> loaded, summed;
 };
 
-void Pipelined::withHeight(function_ref<void(int64_t)> visit, int64_t height) {
-  if (height >= tile.rows)
-    return visit(tile.rows);
-  // Every route ends in a short tile, but of other rows only a whole step does.
-  task.when(
-      tile.count <= height, [&] { visit(height); },
-      [&] { withHeight(visit, c.routes ? 2 * height : tile.rows); });
+void Pipelined::forEachTile(function_ref<void(ContractionTile &)> visit, bool shares) {
+  int64_t columns = shape.columns / c.count(), columnTiles = ceilDiv(c.width, columns);
+  int64_t across = columnTiles * (c.routes ? 1 : c.parts);
+  Val height = cutting.height;
+  Val rowTiles = c.routes ? loadWords(task.buffer(sorted.second).at(4L * kTileTotal))
+                          : (task.rowEnd() - task.rowBegin() + height - 1) / height;
+  auto take = [&](Val number) {
+    auto [rowTile, column] = inBands(number, rowTiles, across);
+    ContractionTile::Place place{.columnTile = column % columnTiles};
+    if (c.routes) {
+      Val entry = loadWords(task.buffer(sorted.second).at(rowTile, 4L * kTileFields), kTileFields);
+      place.slice = entry[kTileSlice], place.first = entry[kTileFirst];
+      place.count = entry[kTileCount], place.picks = task.buffer(sorted.first);
+    } else {
+      place.first = task.rowBegin() + rowTile * height;
+      place.count = min(task.rowEnd() - place.first, height);
+      place.slice = place.part = c.parts == 1 ? task.i32(0) : column / columnTiles;
+    }
+    ContractionTile tile(c, task, tallest, columns, place);
+    visit(tile);
+  };
+  Val first = task.block() / cutting.sharers;
+  if (shares)
+    task.when(first < rowTiles * across, [&] { take(first); });
+  else
+    task.loop(first, rowTiles * across, task.target.cores, take);
 }
 
-void Pipelined::produce(const Pipeline &pipeline, int64_t rows) {
+void Pipelined::load(const ContractionTile &tile) {
   constexpr int64_t kRowsAtOnce = kWarpgroup / Panels::kChunks;
-  Val thread = task.team.id % kWarpgroup, chunk = thread % Panels::kChunks;
-  Val firstRow = thread / Panels::kChunks;
+  Val thread = task.team.id, chunk = thread % Panels::kChunks, firstRow = thread / Panels::kChunks;
   SmallVector<Val> inputs;
-  for (int64_t row = 0; row < rows; row += kRowsAtOnce)
-    inputs.push_back(
-        tile.inputAt(tile.inputRow(min(firstRow + row, tile.count - 1))).at(chunk, 16));
+  for (int64_t row = 0; row < tile.rows; row += kRowsAtOnce)
+    inputs.push_back(tile.inputRow(c.routes ? min(firstRow + row, tile.count - 1) : firstRow));
   // The copies of the weights are spread over the warps.
-  Val mine = thread / kWarp + thread % kWarp * 4;
-  Val copies = mine < tile.weightTiles(), present = tile.hasWeights(mine);
+  Val mine = thread / kWarp + thread % kWarp * 4, present = tile.hasWeights(mine);
   Val weights = tile.weightsOf(min(mine, tile.weightTiles() - 1));
+  Val rowsLeft = tile.count - firstRow;
 
-  task.loop(0, c.weight.records, 1, [&](Val record) {
-    pipeline.awaitEmpty(record);
-    Val stage = pipeline.stage(record), full = pipeline.fullBarrier(record);
-    task.when(copies, [&] {
+  task.loop(firstRecord, firstRecord + records, 1, [&](Val record) {
+    Val stage = loaded->awaitEmpty();
+    task.when(mine < tile.weightTiles(), [&] {
       task.when(
           present,
           [&] {
-            task.make<tile::BulkCopyOp>(stage.at(inputBytes).at(mine, c.weight.recordBytes),
-                                        weights.at(record, c.weight.recordBytes), full,
+            task.make<tile::BulkCopyOp>(weightsIn(stage).at(mine, c.weight.recordBytes),
+                                        weights.at(record, c.weight.recordBytes),
+                                        loaded->fullBarrier(stage),
                                         static_cast<uint64_t>(c.weight.recordBytes), false);
           },
-          [&] { task.make<tile::MbarrierArriveOp>(full); });
+          [&] { loaded->publish(stage); });
     });
-    Val to = Panels{stage, tile.rows}.chunkAt(firstRow, chunk);
-    for (auto [i, input] : llvm::enumerate(inputs)) {
-      auto row = static_cast<int64_t>(i) * kRowsAtOnce;
-      task.make<tile::CopyOp>(to.at(row * Panels::kRowBytes), input.at(record, Panels::kRowBytes),
-                              task.truth(true));
+    // Whatever lies past the last row spoils only sums that nobody reads.
+    Val to = Panels{inputsIn(stage), tile.rows}.chunkAt(firstRow, chunk);
+    Val start = tile.inputAt(task.i32(0)).at(chunk, 16);
+    int64_t rowStride = rowBytes(c.input);
+    for (int64_t row = 0; row < tile.rows; row += kRowsAtOnce) {
+      // A sum of 32 bits takes half the registers of an address.
+      Val from = start.at(inputs[row / kRowsAtOnce] * c.weight.records + record, Panels::kRowBytes);
+      from = c.routes ? from : from.at(row * rowStride);
+      task.when(rowsLeft > row, [&] {
+        task.make<tile::CopyOp>(to.at(row * Panels::kRowBytes), from, task.truth(true));
+      });
     }
-    task.make<tile::CopyArriveOp>(full);
+    loaded->publishCopies(stage);
   });
-  task.make<tile::CopyWaitOp>();
-  syncRoles(task);
 }
 
-void Pipelined::consume(const Pipeline &pipeline, Val results, int64_t rows) {
-  Val warp = task.team.id / kWarp;
-  // The tensor cores truncate their sums. That shows beside the precision of float32 weights, so
-  // with those they sum only one record at a time.
-  bool precise = c.weight.terms() > 1;
-  Var sums(task.f32(0, rows / 2)), total = precise ? Var(sums.get()) : sums;
-  auto decode = [&](Val record) {
-    pipeline.awaitFull(record);
+void Pipelined::multiply(Val count, ArrayRef<int64_t> heights, bool shares) {
+  if (heights.size() == 1)
+    return multiply(heights.front(), shares);
+  task.when(
+      count <= heights.front(), [&] { multiply(heights.front(), shares); },
+      [&] { multiply(count, heights.drop_front(), shares); });
+}
+
+void Pipelined::multiply(int64_t rows, bool shares) {
+  int64_t pieces = ceilDiv(rows, kWidestWgmma), pieceRows = rows / pieces;
+  SmallVector<Var, 2> sums;
+  for (int64_t i = 0; i < shape.strips * pieces; ++i)
+    sums.emplace_back(task.f32(0, pieceRows / 2));
+  Var total = shape.precise ? Var(task.f32(0, rows / 2)) : Var();
+  auto weightTile = [&](int64_t strip) { return task.team.id / kWarp + strip * 4 * shape.groups; };
+
+  // A step is half a record of one strip. It is decoded while the step before is multiplied, into
+  // the registers that the one before that has just finished reading.
+  auto decode = [&](Val stage, int64_t step) {
     SmallVector<Val> operands;
-    for (const auto &term :
-         c.weight.fragments(pipeline.stage(record).at(inputBytes).at(warp, c.weight.recordBytes),
-                            {task.team.id % kWarp, kWarp}))
-      llvm::append_range(operands, term);
+    Val record = weightsIn(stage).at(weightTile(step / 2), c.weight.recordBytes);
+    for (const auto &term : c.weight.fragments(record, {task.team.id % kWarp, kWarp}))
+      llvm::append_range(operands, ArrayRef(term).slice(step % 2 * 2, 2));
     return join(operands);
   };
-  // Each record is decoded while the one before is multiplied. Two sets of registers take turns,
-  // since `wgmma` reads its operands for as long as it runs.
-  std::array<Var, 2> operands = {Var(decode(task.i32(0))), Var(task.i32(0, 16 * c.weight.terms()))};
-  auto step = [&](Val record, size_t turn) {
-    Val left = operands.at(turn).get();
-    Panels input{pipeline.stage(record), tile.rows};
-    multiply(
-        task, sums,
-        [&] {
-          for (int64_t i = 0; i < left.lanes() / 4; ++i)
-            task.make<tile::WgmmaOp>(sums, left.slice(4 * i, 4), input.descriptor(0, i % 4 * 16),
-                                     task.truth(i > 0 || !precise), false);
-        },
-        // After the last record this decodes it again, which costs less than a branch.
-        [&] { operands.at(1 - turn).set(decode(min(record + 1, c.weight.records - 1))); });
-    pipeline.release(record);
-    if (precise)
-      total.set(total.get() + sums.get());
+  auto start = [&](Val stage, int64_t step, Val operands) {
+    auto mine = ArrayRef(sums).slice(step / 2 * pieces, pieces);
+    Panels input{inputsIn(stage), tallest};
+    for (const Var &piece : mine)
+      task.make<tile::WgmmaBeginOp>(piece);
+    for (int64_t i = 0; i < operands.lanes() / 4; ++i)
+      for (int64_t piece = 0; piece < pieces; ++piece)
+        task.make<tile::WgmmaOp>(mine[piece], operands.slice(4 * i, 4),
+                                 input.descriptor(piece * pieceRows, step % 2 * 32 + i % 2 * 16),
+                                 task.truth(!shape.precise || step + i > 0), false);
+    task.make<tile::WgmmaCommitOp>();
+    if (step > 0)
+      task.make<tile::WgmmaWaitOp>(uint64_t{1});
   };
-  task.loop(0, c.weight.records - 1, 2, [&](Val record) {
-    step(record, 0);
-    step(record + 1, 1);
+  Var next(loaded->awaitFull()), ahead(decode(next.get(), 0));
+  Operand depth = shares ? Operand(records) : Operand(c.weight.records);
+  task.loop(0, depth, 1, [&](Val record) {
+    Val stage = next.get();
+    for (int64_t step = 0; step < 2 * shape.strips; ++step)
+      start(stage, step, step == 0 ? ahead.get() : decode(stage, step));
+    task.when(record + 1 < depth, [&] { next.set(loaded->awaitFull()); });
+    ahead.set(decode(next.get(), 0));
+    // If a step ran on into the next turn, ptxas would keep its registers from all other heights.
+    for (const Var &piece : sums)
+      task.make<tile::WgmmaFinishOp>(piece);
+    loaded->release(stage);
+    if (shape.precise)
+      total.set(total.get() + sums[0].get());
   });
-  if (c.weight.records % 2 != 0)
-    step(task.i32(c.weight.records - 1), 0);
-  // The results take the place of the stages. The producer meets here too, since racecheck can
-  // order two threads in the epilogue only if they have passed the same number of barriers.
-  syncRoles(task);
-  unload(total.get() * c.weight.sumFactor(), results.at(warp, bytesOf(element, kWarpColumns)));
+
+  if (shape.precise)
+    sums = {total};
+  if (shares)
+    meet(sums);
+  Val stage = summed->awaitEmpty();
+  for (int64_t i = 0; i < std::ssize(sums); ++i)
+    putDown(sums[i].get() * c.weight.sumFactor(),
+            results.at(weightTile(i / pieces), bytesOf(shape.element, kWarpColumns))
+                .at(i % pieces * pieceRows * shape.resultStride));
+  summed->publish(stage);
+}
+
+/// Gives the last sharer of a tile the sums of all, added in their order.
+void Pipelined::meet(ArrayRef<Var> sums) {
+  constexpr int64_t kLanes = 4, kLanesInFlight = 64;
+  Type f32 = task.ops.getF32Type();
+  int64_t lanes = sums[0].get().lanes(), all = std::ssize(sums) * lanes;
+  auto placeOf = [&](Val block, int64_t lane) {
+    return task.buffer(writing(*meeting))
+        .at(block, 4 * kMostSharedSums)
+        .at(task.team.id, 4 * kLanes)
+        .at(4 * lane * task.team.size);
+  };
+  auto add = [&](Val block) {
+    for (int64_t first = 0; first < all; first += lanes) {
+      SmallVector<Val> parts;
+      for (int64_t lane = 0; lane < lanes; lane += kLanes)
+        parts.push_back(backend::load(placeOf(block, first + lane), f32, kLanes));
+      sums[first / lanes].set(sums[first / lanes].get() + join(parts));
+    }
+  };
+  for (int64_t lane = 0; lane < all; lane += kLanes)
+    store(sums[lane / lanes].get().slice(lane % lanes, kLanes), placeOf(task.block(), lane), f32);
+  Val tile = task.block() / cutting.sharers;
+  lastToArrive(task, arrivalCounter(task, tile), cutting.sharers, [&] {
+    task.team.once([&] { storeWords(task.i32(1), whole); });
+    for (const Var &piece : sums)
+      piece.set(task.f32(0, lanes));
+    task.loop(tile * cutting.sharers, (tile + 1) * cutting.sharers, 1, add,
+              std::max<int64_t>(kLanesInFlight / all, 1));
+  });
 }
 
 /// A thread has columns g and g + 8 of the rows 2t and 2t + 1 of every eight.
-void Pipelined::unload(Val sums, Val results) {
+void Pipelined::putDown(Val sums, Val to) {
   Val lane = task.team.id % kWarp;
-  if (element.isBF16()) {
-    Val mine = results.at(lane / 16 * 8 + lane % 8, resultStride).at(lane / 8 % 2, 16);
+  int64_t stride = shape.resultStride;
+  if (shape.element.isBF16()) {
+    Val mine = to.at(lane / 16 * 8 + lane % 8, stride).at(lane / 8 % 2, 16);
     for (int64_t row = 0; row < 2 * sums.lanes(); row += 16)
-      task.make<tile::StoreMatrixOp>(mine.at(row * resultStride),
-                                     packPairs(sums.slice(row / 2, 8)));
+      task.make<tile::StoreMatrixOp>(mine.at(row * stride), packPairs(sums.slice(row / 2, 8)));
     return;
   }
-  Val mine = results.at(lane % 4 * 2, resultStride).at(lane / 4, 4);
+  Val mine = to.at(lane % 4 * 2, stride).at(lane / 4, 4);
   for (int64_t i = 0; i < sums.lanes(); ++i)
-    store(sums[i], mine.at((i / 4 * 8 + i % 2) * resultStride + i / 2 % 2 * 4 * 8), element);
+    store(sums[i], mine.at((i / 4 * 8 + i % 2) * stride + i / 2 % 2 * 4 * 8), shape.element);
+}
+
+void Pipelined::finish(ContractionTile &tile) {
+  Val stage = summed->awaitFull();
+  if (meeting)
+    tile.count = tile.count * loadWords(whole);
+  tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
+    Val sums = gather(results.at(i, shape.resultStride), shape.element, columns,
+                      128 / bitsOf(shape.element));
+    Type wanted = elementOf(ContractOp(c.members[0]));
+    return wanted == shape.element ? sums : roundTo(sums, wanted);
+  });
+  summed->release(stage);
 }
 
 void Pipelined::emit() {
-  int64_t stageBytes =
-      roundUp(inputBytes + tile.weightTiles() * c.weight.recordBytes, Panels::kAlignment);
-  int64_t resultBytes = tile.rows * resultStride;
-  int64_t stages =
-      std::clamp<int64_t>((task.target.scratchBytes - 1024) / stageBytes, 2, kMostStages);
-  Val results = task.allocate(0);
-  Pipeline pipeline(task, stages, std::max(stageBytes, ceilDiv(resultBytes, stages)),
-                    kWarpgroup + tile.weightTiles(), consumers);
-  task.team.sync();
-  tile.awaitInputs();
+  task.weightBytes = c.count() * c.parts * c.weight.tiles * c.weight.tileBytes();
+  task.setGrid(task.target.cores, 1, 0, 1);
 
-  task.when(tile.count > 0, [&] {
-    splitRoles(
-        task, consumers,
-        [&] { withHeight([&](int64_t rows) { consume(pipeline, results, rows); }); },
-        [&] { withHeight([&](int64_t rows) { produce(pipeline, rows); }); });
-    task.scratchTop = resultBytes;
-    tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
-      Val sums = gather(results.at(i, resultStride), element, columns, 128 / bitsOf(element) * 2);
-      Type wanted = elementOf(ContractOp(c.members[0]));
-      return wanted == element ? sums : roundTo(sums, wanted);
-    });
-  });
+  // The epilogue gets scratch for a few rows, and then what is too little for another stage.
+  constexpr int64_t kEpilogueRows = 16, kEpilogueBytes = 32L * 1024, kMargin = 4096;
+  int64_t perUnit = c.epilogueBytes(task);
+  int64_t perRow = perUnit * ceilDiv(shape.columns / c.count(), c.unit);
+  int64_t room = task.target.scratchBytes - tallest * shape.resultStride - kMargin -
+                 std::max(perRow, std::min(perRow * kEpilogueRows, kEpilogueBytes));
+  int64_t most = std::clamp<int64_t>(room / shape.stageBytes(tallest), 2, Handoff::kMostStages);
+  int64_t ringBytes =
+      shape.stageBytes(tallest) * c.tiling.choose("stages", {most, std::max<int64_t>(most - 1, 2)});
+  ring = task.allocate(ringBytes, Panels::kAlignment);
+  results = task.allocate(tallest * shape.resultStride);
+  if (!shape.sharedHeights().empty()) {
+    meeting = c.tiling.temporary(4 * kMostSharedSums * task.target.cores, false);
+    whole = task.allocate(4);
+    task.team.once([&] { storeWords(select(cutting.sharers == 1, 1, 0), whole); });
+  }
+  stageBytes = cutting.height * Panels::kRowBytes + shape.weightBytes;
+  int64_t multipliers = shape.groups * kWarpgroup;
+  loaded.emplace(task, min(ringBytes / stageBytes, Handoff::kMostStages),
+                 kWarpgroup + shape.columns / kWarpColumns, multipliers);
+  summed.emplace(task, 1, multipliers, kWarpgroup);
+  task.team.sync();
+  task.awaitInputs();
+
+  auto multiplyTiles = [&](bool shares) {
+    ArrayRef<int64_t> heights = shares ? shape.sharedHeights() : ArrayRef(shape.heights);
+    forEachTile([&](auto &tile) { multiply(tile.count, heights, shares); }, shares);
+  };
+  // With a meeting in the loop over tiles, ptxas would use no uniform registers in it.
+  auto multiplyAll = [&] {
+    if (!meeting)
+      return multiplyTiles(false);
+    task.when(cutting.sharers == 1, [&] { multiplyTiles(false); }, [&] { multiplyTiles(true); });
+  };
+  auto loadAll = [&] {
+    forEachTile([&](auto &tile) { load(tile); });
+    task.make<tile::CopyWaitOp>();
+  };
+  auto finishAll = [&] { forEachTile([&](auto &tile) { finish(tile); }); };
+  runRoles(task, {{shape.groups, shape.groups == 1 ? 232 : 184, multiplyAll},
+                  {1, 48, loadAll},
+                  {1, 0, finishAll}});
 }
 
 } // namespace

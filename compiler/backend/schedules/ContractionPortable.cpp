@@ -9,6 +9,12 @@ namespace {
 
 constexpr int64_t kLanes = PackedWeight::kRows;
 
+/// How far the fetching of weights runs ahead of their use.
+constexpr int64_t kBytesAhead = 8L * 1024;
+
+/// A CPU's step of few rows is bound by memory, which one core reads fastest as a single stream.
+bool streamsOnCpu(const Contraction &c) { return !c.tiling.target.gpu && c.tiling.fewRows(); }
+
 /// A thread keeps the sums of `rows` rows by `panels` vectors in registers.
 struct Shape {
   int64_t rows, panels, tileRows, tileColumns;
@@ -20,8 +26,9 @@ Shape chooseShape(const Contraction &c) {
                   roundUp(kWidestTile / c.count() / (c.tiling.fewRows() ? 2 : 1), c.unit)};
   shape.tileColumns = std::min(shape.tileColumns, roundUp(c.width, c.unit));
   if (c.tiling.fewRows()) {
-    shape.rows = 1;
     shape.tileRows = c.routes ? 1 : c.tiling.maxRows;
+    // A sum waits for its last multiply-add, and other rows fill that time.
+    shape.rows = target.gpu ? 1 : std::gcd(shape.tileRows, target.registerFloats / 2 / kLanes);
   } else {
     // The tile's input stays in the second-level cache.
     constexpr int64_t kInputBytes = 512L * 1024;
@@ -30,9 +37,9 @@ Shape chooseShape(const Contraction &c) {
         shape.rows * std::clamp<int64_t>(kInputBytes / (4 * c.depth * shape.rows), 2, 16);
   }
   int64_t room = target.registerFloats * 3 / 4 / (kLanes * shape.rows);
-  shape.panels =
-      std::gcd(c.count() * shape.tileColumns / kLanes,
-               int64_t(llvm::bit_floor(std::clamp<uint64_t>(room, 1, target.gpu ? 1 : 4))));
+  uint64_t most = target.gpu || streamsOnCpu(c) ? 1 : 4;
+  shape.panels = std::gcd(c.count() * shape.tileColumns / kLanes,
+                          int64_t(llvm::bit_floor(std::clamp<uint64_t>(room, 1, most))));
   return shape;
 }
 
@@ -60,6 +67,12 @@ SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inpu
       for (size_t plane = 0; plane < weight.storage.planes.size(); ++plane)
         list.push_back(bitsAt(panel, plane, start));
     task.loop(0, run, 1, [&](Val step) {
+      if (streamsOnCpu(c)) {
+        int64_t bytes = ceilDiv(weight.recordBytes, PackedWeight::kColumns);
+        Val record = panels[0].at(number / runsPerRecord, weight.recordBytes);
+        task.make<tile::PrefetchOp>(record.at(start.emit(task) + step, bytes).at(kBytesAhead),
+                                    static_cast<uint64_t>(bytes));
+      }
       SmallVector<Val> values;
       for (auto [panel, list] : llvm::zip(panels, bits)) {
         for (auto [plane, layout] : llvm::enumerate(weight.storage.planes))
@@ -99,22 +112,28 @@ void schedulePortable(const Contraction &c) {
   if (staged)
     tile.runPrologue(stage, f32, 4 * c.depth);
 
-  Val bands = ceilDiv(tile.count, shape.rows);
-  team.each(bands * groups, [&](Val item) {
-    Val firstRow = item % bands * shape.rows, firstPanel = item / bands * shape.panels;
-    SmallVector<Val> inputs, panels;
-    for (int64_t row = 0; row < shape.rows; ++row) {
-      Val i = min(firstRow + row, tile.count - 1);
-      inputs.push_back(staged ? stage.at(i, 4 * c.depth) : tile.inputAt(tile.inputRow(i)));
-    }
-    for (int64_t panel = 0; panel < shape.panels; ++panel)
-      panels.push_back(tile.weightsOf(firstPanel + panel));
-    SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels);
-    Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
-    for (int64_t i = 0; i < std::ssize(sums); ++i)
-      store(sums[i].get(), corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)),
-            f32);
-  });
+  auto multiply = [&](int64_t rows) {
+    Val bands = ceilDiv(tile.count, rows);
+    team.each(bands * groups, [&](Val item) {
+      Val firstRow = item % bands * rows, firstPanel = item / bands * shape.panels;
+      SmallVector<Val> inputs, panels;
+      for (int64_t row = 0; row < rows; ++row) {
+        Val i = min(firstRow + row, tile.count - 1);
+        inputs.push_back(staged ? stage.at(i, 4 * c.depth) : tile.inputAt(tile.inputRow(i)));
+      }
+      for (int64_t panel = 0; panel < shape.panels; ++panel)
+        panels.push_back(tile.weightsOf(firstPanel + panel));
+      SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels);
+      Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        store(sums[i].get(),
+              corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)), f32);
+    });
+  };
+  if (streamsOnCpu(c) && shape.rows > 1)
+    task.when(tile.count == 1, [&] { multiply(1); }, [&] { multiply(shape.rows); });
+  else
+    multiply(shape.rows);
   team.sync();
 
   tile.runEpilogue([&](Val i, ArrayRef<Index> wanted) {

@@ -1,181 +1,456 @@
-// A contraction of up to eight rows, which is bound by how fast the weights arrive. The weights are
-// the wide operand of `mma` and the rows the narrow one, so no row's sums depend on another row.
+// A contraction of a few rows, which is bound by how fast the weights arrive. The weights are the
+// wide operand of `mma` and the rows the narrow one, so no row's sums depend on another row.
 //
-// Each warp has a ring of its own in scratch, which it fills by bulk copies before the kernel waits
-// for its input. The warps meet only for the prologue and the epilogue.
-#include "compiler/backend/schedules/Contraction.h"
-#include "compiler/backend/schedules/Schedules.h"
+// One warp copies weights into a ring in scratch, and starts before the kernel's inputs are there.
+// Another copies the matching pieces of the rows. The team multiplies them.
+#include "compiler/backend/schedules/StreamShape.h"
+#include "compiler/backend/tiling/Relay.h"
 
 namespace tenon::backend {
 namespace {
 
-constexpr int64_t kWarps = 8, kMmaRows = 8;
-constexpr int64_t kChunkBytes = 2816;
-/// What the rings of all blocks hold together, and the most for one warp. Deeper queues delay the
-/// loads that others wait for.
-constexpr int64_t kQueueBytes = 8L << 20, kMostRingBytes = 8448;
-constexpr int64_t kMostSumBytes = 24L * 1024;
+constexpr int64_t kMmaRows = StreamShape::kMmaRows, kInputRecordBytes = 2 * PackedWeight::kColumns;
+constexpr int64_t kEntryBytes = 4L * kTileFields;
 
-/// The depth is cut into `slices`. A warp takes one slice of one tile of weights at a time, in
-/// `chunks` copies of `records` records.
-struct Shape {
-  explicit Shape(const Contraction &c)
-      : rows(c.routes ? 1 : c.tiling.maxRows), slices(largestDivisor(c.weight.records, kWarps)),
-        records(largestDivisor(c.weight.records / slices, kChunkBytes / c.weight.recordBytes)),
-        chunks(c.weight.records / slices / records), chunkBytes(records * c.weight.recordBytes) {
-    // Every block repeats the prologue, so a kernel that has one gets fewer.
-    int64_t perCore = kQuickBlocksPerCore / (c.hasPrologue() ? 2 : 1);
-    int64_t wanted = std::max<int64_t>(perCore * c.tiling.target.cores / c.parts, 1);
-    int64_t widest = kMostSumBytes / (4 * slices * rows * c.count()) / c.unit * c.unit;
-    columns = std::max(std::min(roundUp(ceilDiv(c.width, wanted), c.unit), widest), c.unit);
+int64_t mostPicks(const Contraction &c) {
+  return c.routes && c.tiling.maxRows > 1 ? c.tiling.maxRows * c.parts : 0;
+}
 
-    int64_t chunkOfEach = c.parts * ceilDiv(c.width, columns) * kWarps * chunkBytes;
-    int64_t mine = ceilDiv(c.count() * columns / PackedWeight::kRows * slices, kWarps) * chunks;
-    stages = std::min(
-        mine, std::max<int64_t>(
-                  std::min(ceilDiv(kQueueBytes, chunkOfEach), kMostRingBytes / chunkBytes), 2));
+/// For each pick: its route, the pick that comes in its place, and an entry of the table of tiles.
+int64_t sortingBytes(const Contraction &c) { return mostPicks(c) * (8 + kEntryBytes) + 64; }
+
+/// The barriers of a stage. Its weights are apart from its rows, which come much later at first.
+enum Barrier : uint8_t { kEmpty, kWeights, kRows, kBarriers };
+
+/// Goes round the ring. It keeps addresses, since computing them would hold up every stage.
+class Cursor {
+public:
+  Cursor(const StreamShape &shape, Val ring, Val barriers)
+      : shape(shape), task(ring.owner()), memory(ring), barriers(barriers), slot(task.i32(0)),
+        lap(task.i32(0)) {}
+
+  Val stage() const { return memory.get(); }
+  Val barrier(Barrier kind) const { return barriers.get().at(8L * kind); }
+  void await(Barrier kind) const {
+    // A new barrier counts as having just finished the odd phase.
+    task.make<tile::MbarrierWaitOp>(barrier(kind), kind == kEmpty ? lap.get() ^ 1 : lap.get());
+  }
+  void advance() const {
+    Val wraps = slot.get() == shape.stages - 1, step = select(wraps, 1 - shape.stages, 1);
+    slot.set(slot.get() + step);
+    lap.set(lap.get() ^ select(wraps, 1, 0));
+    memory.set(memory.get().at(step, shape.stageBytes));
+    barriers.set(barriers.get().at(step, 8L * kBarriers));
   }
 
-  int64_t rows, slices, records, chunks, chunkBytes, columns, stages;
+private:
+  const StreamShape &shape;
+  Builder &task;
+  Var memory, barriers, slot, lap;
 };
 
 class Streaming {
 public:
   explicit Streaming(const Contraction &c)
-      : c(c), shape(c), tile(c, "stream", kWarps * kWarp, shape.rows, shape.columns),
-        task(tile.task), warp(task.team.id / kWarp), lane(task.team.id % kWarp),
-        units(tile.weightTiles() * shape.slices),
-        myChunks(ceilDiv(units - warp, kWarps) * shape.chunks),
-        ring(task.allocate(kWarps * shape.stages * shape.chunkBytes, 128)
-                 .at(warp, shape.stages * shape.chunkBytes)),
-        barriers(task.allocate(kWarps * shape.stages * 8).at(warp, shape.stages * 8)) {}
+      : c(c), task(c.tiling.add(c.describe("stream"), kRelayTeam)),
+        shape(StreamShape::choose(c, task, sortingBytes(c))), warp(task.team.id / kWarp),
+        lane(task.team.id % kWarp), ring(task.allocate(shape.stages * shape.stageBytes, 128)),
+        barriers(task.allocate(shape.stages * 8 * kBarriers)), started(task.allocate(8)),
+        routesWait(c.routes && !routesAreSettled(c.members[0])) {}
 
   void emit();
 
 private:
-  Val chunkAt(Val number);
-  /// Starts the copy of this warp's chunk `number`, if it has one.
-  void fetch(Val number);
-  /// The next launch starts when this one has one chunk left to ask for, so that its first copies
-  /// keep memory busy while this one ends.
-  void startNextIf(Val condition) {
-    task.when(condition, [&] { task.make<tile::StartNextOp>(); });
+  void sortPicks();
+  /// The number of this block's round among those of all blocks.
+  Val numberOf(Val round) {
+    return myRounds.value ? task.block() + round * shape.blocks : task.block();
   }
-  /// The right operands of the four `mma` for the record `record` of the depth.
-  Val inputOperands(Val record);
-  void multiply(Val sums, int64_t sumColumns);
+  Val partOf(Val round) {
+    return c.parts == c.spanned ? task.i32(0) : numberOf(round) / ceilDiv(c.width, shape.columns);
+  }
+  Val hasStarted() { return task.make<tile::MbarrierTestOp>(started, task.i32(0)); }
+  ContractionTile tileOf(Val round);
+  void forPasses(function_ref<void(Val firstTile)> visit) {
+    task.loop(0, shape.tiles, shape.together, visit);
+  }
+  bool staggers() const { return shape.rows > kMmaRows; }
+  void forStages(const Cursor &cursor, function_ref<void(Val firstRecord)> visit) {
+    task.loop(0, c.weight.records, shape.records, [&](Val firstRecord) {
+      // Blocks that all read the same piece of many rows at once would queue for it.
+      visit(staggers() ? (firstRecord + task.block() * shape.records) % c.weight.records
+                       : firstRecord);
+      cursor.advance();
+    });
+  }
+
+  void feedWeights();
+  void dropBarriers();
+  void feedRows();
+  Val rowOperands(Val stage, Val firstRecord, Val record, Val tile, int64_t group);
+  void multiply(const Cursor &cursor, Val firstTile);
+  Val sumOfSlices(Val row, ArrayRef<Index> columns);
+  void runEpilogue(Val round);
+  void consume();
 
   const Contraction &c;
-  Shape shape;
-  ContractionTile tile;
   Task &task;
-  Val warp, lane;
-  int64_t units;
-  Val myChunks, ring, barriers, stage;
-  /// Each lane has the address of one of the next 32 chunks, so that the loop computes none.
-  Var source;
+  StreamShape shape;
+  Val warp, lane, ring, barriers;
+  /// A barrier that opens when the inputs are there.
+  Val started;
+  bool routesWait;
+  Operand myRounds = 1;
+  Val picks, table, wholeInput, sums;
 };
 
-Val Streaming::chunkAt(Val number) {
-  Val unit = warp + number / shape.chunks * kWarps;
-  return tile.weightsOf(unit / shape.slices)
-      .at(unit % shape.slices * shape.chunks + number % shape.chunks, shape.chunkBytes);
-}
-
-void Streaming::fetch(Val number) {
-  task.when((lane == number % kWarp) & (number < myChunks), [&] {
-    Val slot = number % shape.stages;
-    task.make<tile::BulkCopyOp>(ring.at(slot, shape.chunkBytes), source.get(), barriers.at(slot, 8),
-                                static_cast<uint64_t>(shape.chunkBytes), /*once=*/true);
+/// There are so few picks that every block sorts them itself. All must come to the same tiles, so a
+/// pick's place is found by counting those before it.
+void Streaming::sortPicks() {
+  const Team &team = task.team;
+  int64_t most = mostPicks(c);
+  Val routes = task.allocate(4 * most), tiles = task.allocate(4);
+  picks = task.allocate(4 * most), table = task.allocate(kEntryBytes * most);
+  if (routesWait)
+    task.make<tile::AwaitInputsOp>();
+  Val total = (task.rowEnd() - task.rowBegin()) * c.parts;
+  team.each(total, [&](Val i) {
+    storeWords(ContractionTile::sliceOf(c, task, task.rowBegin(), i), routes.at(i, 4));
   });
-  if (ceilDiv(units, kWarps) * shape.chunks > kWarp)
-    task.when(number % kWarp == kWarp - 1, [&] { source.set(chunkAt(number + 1 + lane)); });
-}
-
-Val Streaming::inputOperands(Val record) {
-  constexpr int64_t kRecordBytes = 2 * PackedWeight::kColumns;
-  SmallVector<Val> words;
-  if (stage) {
-    // Every row of the operand is the one row that there is.
-    for (int64_t half = 0; half < 2; ++half)
-      words.push_back(task.make<tile::LoadMatrixOp>(
-          stage.at(lane / kMmaRows, 16).at(record, kRecordBytes).at(half * kRecordBytes / 2)));
-  } else {
-    Val mine = tile.inputAt(tile.inputRow(min(lane / 4, tile.count - 1))).at(lane % 4, 4);
-    for (int64_t i = 0; i < 8; ++i)
-      words.push_back(loadWords(mine.at(record, kRecordBytes).at(16 * i)));
-  }
-  return join(words);
-}
-
-void Streaming::multiply(Val sums, int64_t sumColumns) {
-  task.loop(0, myChunks, shape.chunks, [&](Val firstChunk) {
-    Val unit = warp + firstChunk / shape.chunks * kWarps, slice = unit % shape.slices;
-    Var total(task.f32(0, 4));
-    task.loop(0, shape.chunks, 1, [&](Val chunk) {
-      Val number = firstChunk + chunk, slot = number % shape.stages;
-      SmallVector<Val> inputs;
-      for (int64_t i = 0; i < shape.records; ++i)
-        inputs.push_back(inputOperands((slice * shape.chunks + chunk) * shape.records + i));
-      task.make<tile::MbarrierWaitOp>(barriers.at(slot, 8), number / shape.stages % 2);
-      // The tensor cores truncate their sums, which would add up over a long chain.
-      Val running = task.f32(0, 4);
-      for (int64_t i = 0; i < shape.records; ++i) {
-        Val record = ring.at(slot, shape.chunkBytes).at(i * c.weight.recordBytes);
-        for (const auto &operands : c.weight.fragments(record, {lane, kWarp}))
-          for (int64_t step = 0; step < 4; ++step)
-            running = task.make<tile::MmaOp>(operands[step], inputs[i].slice(2 * step, 2), running);
-      }
-      total.set(total.get() + running);
-      task.make<tile::SyncWarpOp>();
-      fetch(number + shape.stages);
-      startNextIf(number + shape.stages + 2 == myChunks);
+  team.sync();
+  Var tilesSoFar(task.i32(0));
+  task.loop(0, most, team.size, [&](Val start) {
+    Val i = start + team.id, mine = loadWords(routes.at(min(i, total - 1), 4));
+    Var counts(task.i32(0, 3));
+    auto compare = [&](Val j) {
+      Val other = loadWords(routes.at(j, 4)), same = other == mine;
+      counts.set(counts.get() + select(join({other < mine, same & (j < i), same}), 1, 0));
+    };
+    task.when(i < total, [&] { task.loop(0, total, 1, compare, 4); });
+    Val rank = counts.get()[1], place = counts.get()[0] + rank;
+    Val leads = (i < total) & (rank % shape.rows == 0);
+    auto [before, here] = team.scan(select(leads, 1, 0));
+    task.when(i < total, [&] { storeWords(task.rowBegin() * c.parts + i, picks.at(place, 4)); });
+    task.when(leads, [&] {
+      storeWords(join({mine, place, min(counts.get()[2] - rank, shape.rows), task.i32(0)}),
+                 table.at(tilesSoFar.get() + before, kEntryBytes));
     });
-    // A thread has columns g and g + 8 of the rows 2t and 2t + 1.
-    Val corner = sums.at(slice, 4 * shape.rows * sumColumns)
-                     .at(unit / shape.slices * PackedWeight::kRows + lane / 4, 4);
-    for (int64_t i = 0; i < std::min<int64_t>(shape.rows, 2); ++i) {
-      Val row = lane % 4 * 2 + i;
-      task.when(row < shape.rows, [&] {
-        for (int64_t half = 0; half < 2; ++half)
-          store(total.get()[2 * half + i], corner.at(row, 4 * sumColumns).at(half * 4 * 8),
-                task.ops.getF32Type());
+    tilesSoFar.set(tilesSoFar.get() + here);
+  });
+  team.once([&] { storeWords(tilesSoFar.get(), tiles); });
+  team.sync();
+  myRounds =
+      ceilDiv(loadWords(tiles) * ceilDiv(c.width, shape.columns) - task.block(), shape.blocks);
+}
+
+ContractionTile Streaming::tileOf(Val round) {
+  int64_t across = ceilDiv(c.width, shape.columns);
+  Val number = numberOf(round);
+  ContractionTile::Place place{.columnTile = number % across, .picks = picks};
+  if (picks) {
+    Val entry = loadWords(table.at(number / across, kEntryBytes), kTileFields);
+    place.slice = entry[kTileSlice];
+    place.first = entry[kTileFirst];
+    place.count = entry[kTileCount];
+  } else {
+    place.first = task.rowBegin();
+    place.count = shape.rows == 1 ? task.i32(1) : task.rowEnd() - task.rowBegin();
+    place.part = partOf(round);
+    place.slice = ContractionTile::sliceOf(c, task, place.first, place.part);
+  }
+  return {c, task, shape.rows, shape.columns, place};
+}
+
+void Streaming::feedWeights() {
+  Baton baton(task);
+  bool watches = routesWait && !picks;
+  Val route = watches ? task.rowOf(c.routes, task.rowBegin()).at(partOf(task.i32(0)), 4) : Val();
+  Val stale = watches ? task.make<tile::PeekOp>(route) : Val();
+  task.when(lane == 0, [&] { baton.take([&] { return hasStarted(); }); });
+  task.make<tile::SyncWarpOp>();
+  if (watches) {
+    // Routes are often written well before their launch ends. They cannot be trusted until it has,
+    // but they can tell what to bring into L2.
+    task.loopWhile([&] { return (task.make<tile::PeekOp>(route) == stale) & (hasStarted() == 0); },
+                   [] {});
+    int64_t records = std::min(shape.stages * shape.records, c.weight.records);
+    task.when((lane < shape.together) & (hasStarted() == 0), [&] {
+      task.make<tile::PrefetchOp>(tileOf(task.i32(0)).weightsOf(lane),
+                                  static_cast<uint64_t>(records * c.weight.recordBytes));
+    });
+  }
+  if (routesWait)
+    task.make<tile::AwaitInputsOp>();
+  task.when(lane < shape.together, [&] {
+    int64_t bytes = shape.records * c.weight.recordBytes;
+    Cursor cursor(shape, ring, barriers), oldest(shape, ring, barriers);
+    Var issued(task.i32(0));
+    task.loop(0, myRounds, 1, [&](Val round) {
+      ContractionTile tile = tileOf(round);
+      forPasses([&](Val firstTile) {
+        Val mine = min(firstTile + lane, shape.tiles - 1), weights = tile.weightsOf(mine);
+        Val present = (firstTile + lane < shape.tiles) & tile.hasWeights(mine);
+        forStages(cursor, [&](Val firstRecord) {
+          if (shape.stagesInFlight < shape.stages)
+            task.when(
+                issued.get() == shape.stagesInFlight,
+                [&] {
+                  oldest.await(kWeights);
+                  oldest.advance();
+                },
+                [&] { issued.set(issued.get() + 1); });
+          cursor.await(kEmpty);
+          Val full = cursor.barrier(kWeights);
+          task.when(
+              present,
+              [&] {
+                task.make<tile::BulkCopyOp>(cursor.stage().at(lane, bytes),
+                                            weights.at(firstRecord, c.weight.recordBytes), full,
+                                            static_cast<uint64_t>(bytes), /*once=*/true);
+              },
+              [&] { task.make<tile::MbarrierArriveOp>(full); });
+        });
       });
+    });
+    task.when(lane == 0, [&] { baton.pass(); });
+    task.loop(0, shape.stages, 1, [&](Val) {
+      cursor.await(kEmpty);
+      cursor.advance();
+    });
+  });
+  dropBarriers();
+}
+
+/// The block's next task uses their memory for data, which a live barrier may overwrite.
+void Streaming::dropBarriers() {
+  task.make<tile::MbarrierWaitOp>(started, task.i32(0));
+  task.make<tile::SyncWarpOp>();
+  task.when(lane < shape.stages, [&] {
+    for (Barrier kind : {kEmpty, kWeights, kRows})
+      task.make<tile::MbarrierDropOp>(barriers.at(lane, 8L * kBarriers).at(8L * kind));
+  });
+  task.when(lane == 0, [&] { task.make<tile::MbarrierDropOp>(started); });
+}
+
+void Streaming::feedRows() {
+  task.make<tile::AwaitInputsOp>();
+  task.when(lane == 0, [&] { task.make<tile::MbarrierArriveOp>(started); });
+  if (shape.wholeInputBytes)
+    return;
+  // A bulk copy for each row would take longer to issue than the stage lasts.
+  int64_t sharers = shape.rows == 1 ? kWarp : 8, chunks = shape.records * kInputRecordBytes / 16;
+  Cursor cursor(shape, ring, barriers);
+  task.loop(0, myRounds, 1, [&](Val round) {
+    ContractionTile tile = tileOf(round);
+    SmallVector<std::pair<Val, Val>> rows;
+    for (int64_t first = 0; first < shape.rows; first += kWarp / sharers) {
+      Val i = lane / sharers + first;
+      rows.emplace_back(i,
+                        tile.inputAt(tile.inputRow(min(i, tile.count - 1))).at(lane % sharers, 16));
     }
+    forPasses([&](Val) {
+      forStages(cursor, [&](Val firstRecord) {
+        cursor.await(kEmpty);
+        // A row that is not there keeps what lay in the ring, and its sums are never read.
+        for (auto [i, row] : rows) {
+          Val to = cursor.stage()
+                       .at(shape.weightBytes)
+                       .at(i, shape.inputStride())
+                       .at(lane % sharers, 16);
+          Val from = row.at(firstRecord, kInputRecordBytes);
+          task.when(i < tile.count, [&] {
+            for (int64_t chunk = 0; chunk < chunks; chunk += sharers)
+              task.when(chunk + sharers > chunks ? lane % sharers < chunks - chunk
+                                                 : task.truth(true),
+                        [&] {
+                          task.make<tile::CopyOp>(to.at(16 * chunk), from.at(16 * chunk),
+                                                  task.truth(true));
+                        });
+          });
+        }
+        task.make<tile::CopyArriveOp>(cursor.barrier(kRows));
+      });
+    });
+  });
+  task.make<tile::CopyWaitOp>();
+}
+
+/// The right operands of the four `mma` for one record of a stage, and one group of eight rows.
+Val Streaming::rowOperands(Val stage, Val firstRecord, Val record, Val tile, int64_t group) {
+  Val row;
+  if (!wholeInput) {
+    row = stage.at(shape.weightBytes)
+              .at(min(lane % kMmaRows, shape.rows - 1), shape.inputStride())
+              .at(group * kMmaRows * shape.inputStride());
+  } else {
+    // Every row of the operand is the one row that there is.
+    row = wholeInput.at(firstRecord, kInputRecordBytes);
+    if (shape.wholeInputBytes > 2 * c.depth)
+      row = row.at(tile / (shape.columns / PackedWeight::kRows) % c.spanned, 2 * c.depth);
+  }
+  Val start = row.at(record, kInputRecordBytes).at(lane / kMmaRows, 16);
+  Val low = task.make<tile::LoadMatrixOp>(start);
+  return join({low, task.make<tile::LoadMatrixOp>(start.at(kInputRecordBytes / 2))});
+}
+
+void Streaming::multiply(const Cursor &cursor, Val firstTile) {
+  int64_t groups = ceilDiv(shape.rows, kMmaRows), perMember = shape.columns / PackedWeight::kRows;
+  Val slice = warp % shape.slices;
+  Val own =
+      shape.slices == StreamShape::kWarps ? task.i32(0) : warp / shape.slices * shape.tilesPerWarp;
+  // Tiles of different parts have different inputs.
+  bool sameRows = shape.wholeInputBytes <= 2 * c.depth ||
+                  (perMember % shape.tilesPerWarp == 0 && shape.together % shape.tilesPerWarp == 0);
+  SmallVector<Var> totals;
+  for (int64_t i = 0; i < shape.tilesPerWarp * groups; ++i)
+    totals.emplace_back(task.f32(0, 4));
+
+  auto multiplyStage = [&](Val stage, Val firstRecord) {
+    for (int64_t offset = 0; offset < shape.records; offset += shape.slices) {
+      Val record = slice + offset, rows;
+      std::vector<SmallVector<PackedWeight::Operands, 1>> terms(shape.tilesPerWarp);
+      for (int64_t group = 0; group < groups; ++group) {
+        for (int64_t t = 0; t < shape.tilesPerWarp; ++t) {
+          Val tile = min(own + t, shape.together - 1);
+          if (group == 0)
+            terms[t] = c.weight.fragments(
+                stage.at(tile * shape.records + record, c.weight.recordBytes), {lane, kWarp});
+          if (t == 0 || !sameRows)
+            rows = rowOperands(stage, firstRecord, record, firstTile + tile, group);
+          // The tensor cores truncate their sums, which would add up over a long chain.
+          Val running = task.f32(0, 4);
+          for (const auto &operands : terms[t])
+            for (int64_t k = 0; k < 4; ++k)
+              running = task.make<tile::MmaOp>(operands[k], rows.slice(2 * k, 2), running);
+          totals[t * groups + group].set(totals[t * groups + group].get() + running);
+        }
+      }
+    }
+  };
+  bool allBusy = (StreamShape::kWarps / shape.slices - 1) * shape.tilesPerWarp < shape.together;
+  forStages(cursor, [&](Val firstRecord) {
+    if (!wholeInput)
+      cursor.await(kRows);
+    cursor.await(kWeights);
+    task.when(allBusy ? task.truth(true) : own < shape.together,
+              [&] { multiplyStage(cursor.stage(), firstRecord); });
+    task.make<tile::MbarrierArriveOp>(cursor.barrier(kEmpty));
+  });
+
+  // A thread has columns g and g + 8 of the rows 2t and 2t + 1.
+  Val firstRow = lane % 4 * 2;
+  Val mine = sums.at(slice * shape.rows + firstRow, shape.sumStride())
+                 .at((firstTile + own) * PackedWeight::kRows + lane / 4, 4);
+  for (int64_t t = 0; t < shape.tilesPerWarp; ++t) {
+    Val exists = (own + t < shape.together) & (firstTile + own + t < shape.tiles);
+    task.when(exists & (firstRow < shape.rows), [&] {
+      for (int64_t i = 0; i < 4 * groups; ++i) {
+        int64_t row = i / 4 * kMmaRows + i % 2, column = t * PackedWeight::kRows + i / 2 % 2 * 8;
+        if (row < shape.rows)
+          store(totals[t * groups + i / 4].get()[i % 4],
+                mine.at(row * shape.sumStride() + 4 * column), task.ops.getF32Type());
+      }
+    });
+  }
+}
+
+Val Streaming::sumOfSlices(Val row, ArrayRef<Index> columns) {
+  Val total;
+  for (int64_t slice = 0; slice < shape.slices; ++slice) {
+    Val part = gather(sums.at(row + slice * shape.rows, shape.sumStride()), task.ops.getF32Type(),
+                      columns, 4);
+    total = total ? total + part : part;
+  }
+  return roundTo(total * c.weight.sumFactor(), elementOf(ContractOp(c.members[0])));
+}
+
+void Streaming::runEpilogue(Val round) {
+  ContractionTile tile = tileOf(round);
+  if (shape.sharers == 1)
+    return tile.runEpilogue(
+        [&](Val i, ArrayRef<Index> columns) { return sumOfSlices(i, columns); });
+
+  // The sums of one unit meet in memory, member by member.
+  constexpr int64_t kLanes = 4;
+  Type f32 = task.ops.getF32Type();
+  int64_t unitColumns = c.count() * c.unit, units = c.width / c.unit;
+  int64_t perRow = c.count() * shape.columns / kLanes;
+  Val unit = numberOf(round) / shape.sharers;
+  Val meeting = task.buffer(writing(c.tiling.temporary(4 * units * unitColumns, true)))
+                    .at(unit, 4 * shape.rows * unitColumns);
+  task.team.each(tile.count * perRow, [&](Val item) {
+    Index own = Index(item % perRow, perRow) * kLanes;
+    Index column = own / shape.columns * c.unit + own % shape.columns +
+                   Index(numberOf(round) % shape.sharers, shape.sharers) * shape.columns;
+    Val to = addressOf(meeting.at(item / perRow, 4 * unitColumns), f32, column);
+    store(sumOfSlices(item / perRow, adjacent(own, kLanes)), unlessRehearsing(task, to), f32);
+  });
+  lastToArrive(task, arrivalCounter(task, unit), task.i32(shape.sharers), [&] {
+    ContractionTile::Place whole{unit, task.rowBegin(), tile.count, task.i32(0)};
+    ContractionTile(c, task, shape.rows, c.unit, whole)
+        .runEpilogue([&](Val i, ArrayRef<Index> columns) {
+          return gather(meeting.at(i, 4 * unitColumns), f32, columns, unitColumns);
+        });
+  });
+}
+
+void Streaming::consume() {
+  if (shape.wholeInputBytes)
+    wholeInput = task.allocate(shape.wholeInputBytes);
+  bool rehearsal = shape.rows == 1 && c.tiling.choose("rehearse", {1, 0});
+  Cursor cursor(shape, ring, barriers);
+  runRounds(task, myRounds, rehearsal, [&](Val round) {
+    if (wholeInput)
+      task.when(myRounds.value && c.parts == c.spanned ? round <= 0 : task.truth(true), [&] {
+        tileOf(max(round, 0))
+            .runPrologue(wholeInput, task.ops.getBF16Type(), shape.wholeInputBytes);
+      });
+    sums = task.allocate(shape.sumBytes());
+    task.when(rehearsal ? task.real : task.truth(true),
+              [&] { forPasses([&](Val firstTile) { multiply(cursor, firstTile); }); });
+    task.team.sync();
+
+    runEpilogue(max(round, 0));
+    if (rehearsal || myRounds.value)
+      task.team.sync();
   });
 }
 
 void Streaming::emit() {
-  task.residentBlocks = kQuickBlocksPerCore;
-  task.when(lane == 0, [&] {
-    for (int64_t slot = 0; slot < shape.stages; ++slot)
-      task.make<tile::MbarrierInitOp>(barriers.at(8 * slot), uint64_t{1});
+  joinRelay(task);
+  task.blockThreads = kRelayThreads;
+  task.scratchRoom = std::max(task.scratchRoom, task.scratchTop + shape.wholeInputBytes +
+                                                    shape.sumBytes() + sortingBytes(c));
+  // The contraction that takes the same routes next reads them before its own wait.
+  task.startsLate = routesWait;
+  task.weightBytes = c.count() * c.parts * c.weight.tiles * c.weight.tileBytes();
+  task.setGrid(shape.blocks, 1, 0, 1);
+
+  task.when(task.team.id < shape.stages, [&] {
+    std::array<int64_t, kBarriers> arrivals = {kRelayTeam, shape.together, kWarp};
+    for (Barrier kind : {kEmpty, kWeights, kRows})
+      task.make<tile::MbarrierInitOp>(barriers.at(task.team.id, 8L * kBarriers).at(8L * kind),
+                                      static_cast<uint64_t>(arrivals.at(kind)));
+    task.team.once([&] { task.make<tile::MbarrierInitOp>(started, uint64_t{1}); });
     task.make<tile::ProxyFenceOp>();
   });
-  task.make<tile::SyncWarpOp>();
-  source = Var(chunkAt(lane));
-  task.loop(0, shape.stages, 1, [&](Val number) { fetch(number); });
-  tile.awaitInputs();
-  startNextIf(shape.stages + 2 > myChunks);
-
-  if (shape.rows == 1) {
-    stage = task.allocate(2 * c.depth);
-    tile.runPrologue(stage, task.ops.getBF16Type(), 2 * c.depth);
+  if (mostPicks(c) > 0) {
+    withFeeders(task, [&] { sortPicks(); });
+  } else {
+    withFeeders(task, [&] { task.team.sync(); });
+    if (shape.rounds > shape.blocks)
+      myRounds = ceilDiv(shape.rounds - task.block(), shape.blocks);
   }
-  int64_t sumColumns = c.count() * shape.columns, sliceBytes = 4 * shape.rows * sumColumns;
-  Val sums = task.allocate(shape.slices * sliceBytes);
-  multiply(sums, sumColumns);
-  task.team.sync();
-
-  tile.runEpilogue([&](Val i, ArrayRef<Index> columns) {
-    Val total;
-    for (int64_t slice = 0; slice < shape.slices; ++slice) {
-      Val part = gather(sums.at(i, 4 * sumColumns).at(slice * sliceBytes), task.ops.getF32Type(),
-                        columns, sumColumns);
-      total = total ? total + part : part;
-    }
-    return roundTo(total * c.weight.sumFactor(), elementOf(ContractOp(c.members[0])));
-  });
+  task.when(
+      warp >= StreamShape::kWarps,
+      [&] { task.when(warp == StreamShape::kWarps, [&] { feedWeights(); }, [&] { feedRows(); }); },
+      [&] { consume(); });
+  // Outside a relay, no kernel around the task does this.
+  if (task.scratchBytes > relayScratch(task.target)) {
+    OpBuilder::InsertionGuard guard(task.ops);
+    task.ops.setInsertionPointToStart(&task.function.front());
+    openBlockBarrier({task, task.function.getArgument(tile::kScratch)});
+  }
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // Picks the schedules of a fused op, and has those that need no file of their own.
 #include "compiler/backend/schedules/Schedules.h"
 
+#include "compiler/backend/tiling/Relay.h"
 #include "compiler/backend/tiling/RowProgram.h"
 #include "compiler/backend/tiling/View.h"
 
@@ -36,49 +37,65 @@ void scheduleRows(Tiling &tiling, FusedOp fused) {
 
   // A step of few rows is bound by latency, so on a GPU its blocks get little to do.
   bool urgent = tiling.fewRows() && task.target.gpu;
-  int64_t work = 1, turns = 0;
+  int64_t work = 1, turns = 0, looping = 0;
   for (Operation &op : fused.getOps()) {
     if (isa<linalg::GenericOp, GatherOp, CommitOp, OutputOp>(op))
       work = std::max(work, costOf(&op));
     turns += loopTurns(&op);
+    if (loopTurns(&op) > 0)
+      looping = std::max(looping, workOf(&op));
   }
   int64_t goal = urgent ? 1024 : 8192;
+  // In a relay, more blocks than multiprocessors would only take turns.
+  int64_t most = urgent ? task.target.cores / tiling.maxRows : work;
   int64_t scratch = task.target.scratchBytes / 6, finest = fused.getSegmentsAttr().getInt();
   int64_t segments = 1;
-  for (int64_t count = 2;
-       count <= finest && (work / segments >= 2 * goal || program.slotBytes(segments) > scratch);
-       ++count)
-    if (finest % count == 0 && (work / count >= goal / 8 || program.slotBytes(segments) > scratch))
+  for (int64_t count = 2; count <= finest; ++count) {
+    bool tooLarge = program.slotBytes(segments) > scratch;
+    if (!tooLarge && (work / segments < 2 * goal || count > most))
+      break;
+    if (finest % count == 0 && (work / count >= goal / 8 || tooLarge))
       segments = count;
-  int64_t rows = std::min({goal * segments / work, scratch / (program.slotBytes(segments) + 1),
-                           urgent ? int64_t{1} : int64_t{64}});
+  }
+  int64_t rows = urgent ? 1 : 64;
+  // A point with a loop takes so long that each should have a thread, and all threads a point.
+  if (looping > 0 && task.target.gpu)
+    rows = std::min(task.team.size * segments / looping, urgent ? tiling.maxRows : rows);
+  rows = std::min({rows, goal * segments / work, scratch / (program.slotBytes(segments) + 1)});
   rows = std::max<int64_t>(rows, 1);
 
-  task.residentBlocks = urgent ? kQuickBlocksPerCore : 3;
-  task.nanoseconds = 200 * program.barriers() + 400 * turns + work / segments / 4;
+  task.residentBlocks = 3;
+  joinRelay(task);
+  task.nanoseconds = 200 * program.barriers() + 400 * turns + work / segments / 8;
   task.setGrid(segments, rows);
-  task.awaitInputs();
   Val first = task.rowBegin() + task.block() / segments * rows;
   Index segment(task.block() % segments, segments);
   Operand count = rows == 1 ? Operand(1) : Operand(min(task.rowEnd() - first, rows));
-  program.run(segments, rows, count, [&](Slot &slot) {
-    slot.row = first + slot.number;
-    slot.segment = segment;
+  // A loop takes as long the second time.
+  bool rehearsal = urgent && tiling.maxRows == 1 && turns == 0 && tiling.choose("rehearse", {1, 0});
+  runRounds(task, 1, rehearsal, [&](Val) {
+    program.run(segments, rows, count, [&](Slot &slot) {
+      slot.row = first + slot.number;
+      slot.segment = segment;
+    });
+    if (rehearsal)
+      task.team.sync();
   });
 }
 
 void scheduleFlush(Tiling &tiling, FlushOp flush) {
-  constexpr int64_t kRows = 16;
+  int64_t rows = tiling.choose("flush_rows", {16, 4});
   Task &task = tiling.add("flush");
-  task.setGrid(1, kRows);
+  joinRelay(task);
+  task.setGrid(1, rows);
   task.awaitInputs();
   View ring(task, flush.getView());
   int64_t capacity = ring.cache.getCapacityAttr().getInt();
-  Val first = task.rowBegin() + task.block() * kRows;
+  Val first = task.rowBegin() + task.block() * rows;
   for (int64_t plane = 0; plane < std::ssize(ring.storage.planes); ++plane) {
     int64_t bytes = ring.storage.rowBytes(plane, ring.width), unit = std::gcd(bytes, 16);
     Type field = task.ops.getIntegerType(8 * std::min<int64_t>(unit, 4));
-    task.team.each(min(task.rowEnd() - first, kRows) * (bytes / unit), [&](Val item) {
+    task.team.each(min(task.rowEnd() - first, rows) * (bytes / unit), [&](Val item) {
       Val row = first + item / (bytes / unit), position = task.fact(row, &abi::Row::position);
       auto in = [&](BufferUse use, Val place) {
         return task.buffer(use).at(place, bytes).at(item % (bytes / unit), unit);

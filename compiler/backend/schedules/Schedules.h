@@ -9,10 +9,6 @@
 
 namespace tenon::backend {
 
-/// In a step of few rows, this many blocks share a multiprocessor. Tasks that agree on it can share
-/// a launch.
-constexpr int64_t kQuickBlocksPerCore = 4;
-
 /// The keys that partial attention deals out to its shares at a time.
 constexpr int64_t shareKeys(int64_t headWidth) { return headWidth > 128 ? 32 : 64; }
 

@@ -18,7 +18,8 @@ ScoreRows::ScoreRows(Task &task, Value scores)
   }
   if ((candidates = scoring.getCandidates()))
     maxEntries = widthOf(candidates) * cast<SelectionType>(candidates.getType()).getBlock();
-  task.tiling.slab = {ratio, maxEntries, bytesOf(element, 1)};
+  summarized = suitsWgmma(task.tiling, scoring);
+  task.tiling.slab = {ratio, maxEntries, bytesOf(element, 1) + (summarized ? 1 : 0)};
 }
 
 // Candidates ascend, so the i-th score is for entry i or a later one.
@@ -27,10 +28,16 @@ Val ScoreRows::count(Val row) const { return min(visibleEntries(task, row, ratio
 Val ScoreRows::address(Val row, bool written) const {
   if (tensor)
     return task.rowOf(tensor, row);
-  // As `abi::scoreStride`, in units of the alignment.
-  Val stride = min(task.span() / ratio, maxEntries) / abi::kScoreAlignment + 1;
   return task.buffer({BufferUse::Slab, {}, 0, written})
-      .at((row - task.rowBegin()) * stride, bytesOf(element, abi::kScoreAlignment));
+      .at((row - task.rowBegin()) * stride(), task.tiling.slab->entryBytes * abi::kScoreAlignment);
+}
+
+Val ScoreRows::summary(Val row, bool written) const {
+  return address(row, written).at(stride(), bytesOf(element, abi::kScoreAlignment));
+}
+
+Val ScoreRows::stride() const {
+  return min(task.span() / ratio, maxEntries) / abi::kScoreAlignment + 1;
 }
 
 Val ScoreRows::entryOf(Val row, Val i) const {
@@ -40,8 +47,8 @@ Val ScoreRows::entryOf(Val row, Val i) const {
   return loadWords(task.rowOf(candidates, row).at(i / block, 4)) * block + i % block;
 }
 
-View::Range shareOfKeys(Val count, Val share, int64_t shares, int64_t least) {
-  Val each = ceilDiv(count, shares * least) * least;
+View::Range shareOfKeys(Val count, Val share, Val shares, int64_t step, int64_t least) {
+  Val each = max(ceilDiv((count + shares - 1) / shares, step) * step, least);
   return {share * each, min((share + 1) * each, count)};
 }
 
@@ -66,7 +73,8 @@ static void schedulePortable(Tiling &tiling, IndexScoresOp op) {
   team.sync();
 
   View::Range visible = keys.keysOf(row);
-  View::Range mine = shareOfKeys(scores.count(row), task.block() % shares, shares, 256);
+  View::Range mine =
+      shareOfKeys(scores.count(row), task.block() % shares, task.i32(shares), 256, 0);
   task.loop(mine.first + team.id, mine.end, team.size, [&](Val i) {
     auto [place, valid] = keys.find(row, scores.entryOf(row, i), visible);
     SmallVector<Val> key;

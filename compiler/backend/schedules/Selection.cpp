@@ -1,5 +1,10 @@
-// Top-k and sampling. Both look for a cut in an order, a digit at a time, and count in integers, so
-// that neither depends on which thread comes first.
+// Top-k. An *item* is an entry or a block of entries.
+//
+// Rank runs of adjacent items by their best item, and equal ones by their place. Then the best k
+// items lie in the best k runs, whatever ties there are: each of those runs has an item that beats
+// all that are outside them. So a long row is chosen from in rounds. Each picks k runs, and the
+// next looks only at their parts.
+#include "compiler/backend/schedules/Cut.h"
 #include "compiler/backend/schedules/Schedules.h"
 #include "compiler/backend/schedules/Scores.h"
 
@@ -8,245 +13,227 @@
 namespace tenon::backend {
 namespace {
 
-constexpr int64_t kDigitBits = 8, kBins = 1 << kDigitBits, kLargest = 0x7FFFFFFF;
+/// The keys that a thread takes at a time.
+constexpr int64_t kLanes = 8;
 
-/// Bits that order, without a sign, as finite values do. Other values get 0, which is below all.
-Val keyOf(Val values) {
-  Val bits = (values + 0.0).asBits();
-  Val key = select(bits < 0, bits ^ -1, bits | 0x80000000);
-  return select(compute<math::AbsFOp>(values) < kInfinity, key, 0);
-}
+class Selector {
+public:
+  Selector(Task &task, TopKOp op, Val row);
 
-Val isAbove(Val key, Val cut) { return (key ^ 0x80000000) > (cut ^ 0x80000000); }
+  void emit();
 
-/// Takes a key and its weight.
-using Visit = function_ref<void(Val, Val)>;
+private:
+  /// The runs that a round chooses among, which are numbered from 0 in the order of the row.
+  struct Round {
+    /// A run has `2^shift` items.
+    Val shift, runs;
+    /// Unless this is the first round, the runs are the parts of those in the list `earlier`.
+    Val isFirst, earlier;
+  };
 
-struct Cut {
-  Val key;
-  /// The weight still needed once all that is above the key has been taken.
-  Val rest;
+  Val placeOf(const Round &round, Val run) const;
+  void rank(const Round &round);
+  void rankFrom(const Round &round, Val from, Val count, Val length, int64_t width, bool single);
+  Val pick(const Round &round, Val list);
+  Val loadKeys(Val first) const;
+
+  Task &task;
+  const Team &team;
+  TopKOp op;
+  ScoreRows scores;
+  int64_t wanted, block, bits;
+  /// The parts of a run, and the most runs in a round.
+  int64_t parts = 0, capacity = 0;
+  Val row, items, keys, lists;
 };
 
-/// The largest key such that the keys from it up weigh at least `need`, or 0 if there is none.
-Cut findCut(Task &task, int64_t bits, Val need, function_ref<void(Visit)> forEachKey) {
-  const Team &team = task.team;
-  Val bins = task.allocate(4 * kBins), found = task.allocate(8);
-  Var prefix(task.i32(0)), rest(need);
-  task.loop(0, bits, kDigitBits, [&](Val done) {
-    Val shift = (bits - kDigitBits) - done, known = prefix.get(), wanted = rest.get();
-    team.each(kBins, [&](Val bin) { storeWords(task.i32(0), bins.at(bin, 4)); });
-    team.sync();
-    forEachKey([&](Val key, Val weight) {
-      Val high = key >> shift;
-      task.when((high >> kDigitBits) == known,
-                [&] { team.addTo(bins.at(high % kBins, 4), weight); });
-    });
-    team.sync();
-
-    Var passed(task.i32(0));
-    task.loop(0, kBins, team.size, [&](Val start) {
-      Val bin = (kBins - 1) - (start + team.id);
-      Val weight = select(bin >= 0, loadWords(bins.at(max(bin, 0), 4)), 0);
-      auto [before, total] = team.scan(weight);
-      Val above = passed.get() + before;
-      task.when((bin >= 0) & (above < wanted) & ((above + weight >= wanted) | (bin == 0)),
-                [&] { storeWords(join({bin, wanted - above}), found); });
-      passed.set(passed.get() + total);
-    });
-    team.sync();
-    Val result = loadWords(found, 2);
-    prefix.set((known << kDigitBits) | result[0]);
-    rest.set(result[1]);
-  });
-  return {prefix.get(), rest.get()};
+Selector::Selector(Task &task, TopKOp op, Val row)
+    : task(task), team(task.team), op(op), scores(task, op.getScores()),
+      wanted(op.getType().getCount()), block(op.getType().getBlock()),
+      bits(scores.element.isBF16() ? 16 : 32), row(row), items(ceilDiv(scores.count(row), block)) {
+  constexpr int64_t kLeastCapacity = 8192;
+  int64_t bytes = 0;
+  for (int64_t candidate : {16, 4, 2}) {
+    parts = candidate;
+    capacity = roundUp(std::max(wanted * parts, kLeastCapacity), 2 * kLanes * team.size);
+    bytes = capacity * bits / 8 + roundUp(2 * 4 * wanted, 16);
+    if (bytes <= task.target.scratchBytes / 4)
+      break;
+  }
+  keys = bytes <= task.target.scratchBytes / 2
+             ? task.allocate(bytes)
+             : task.buffer(writing(task.tiling.temporary(bytes, true))).at(row, bytes);
+  lists = keys.at(capacity * bits / 8);
 }
 
-Val countTrue(Val tests) { return fold(select(tests, 1, 0), sum); }
+/// Which of all the row's runs of this length `run` is.
+Val Selector::placeOf(const Round &round, Val run) const {
+  Val whole = loadWords(round.earlier.at(min(run / parts, wanted - 1), 4));
+  return select(round.isFirst, run, whole * parts + run % parts);
+}
+
+/// Stores the keys of the runs, each of which has `length` of the `count` values at `from`. A load
+/// takes `width` values: of one run, or if they are `single` of as many runs.
+void Selector::rankFrom(const Round &round, Val from, Val count, Val length, int64_t width,
+                        bool single) {
+  // Loads of several runs are in flight together.
+  int64_t together = single ? width : 1, batch = team.size == 1 ? 1 : single ? 2 : 4;
+  int64_t stride = together * team.size;
+  Val end = ceilDiv(round.runs, kLanes) * kLanes;
+  task.loop(team.id * together, end, batch * stride, [&](Val start) {
+    SmallVector<Val> places;
+    SmallVector<Var> best;
+    for (int64_t i = 0; i < batch; ++i) {
+      Val run = start + i * stride;
+      places.push_back(select(run < round.runs, placeOf(round, run), (items >> round.shift) + 1));
+      best.emplace_back(task.f32(-kInfinity, together));
+    }
+    task.loop(0, single ? Operand(1) : Operand(length), width, [&](Val offset) {
+      for (auto [place, sofar] : llvm::zip(places, best)) {
+        Val first = place * length + offset, left = count - first;
+        Val values = load(from.at(select(left > 0, first, 0), bytesOf(scores.element, 1)),
+                          scores.element, width);
+        values = select(task.iota(width) < left, values, -kInfinity);
+        sofar.set(single ? values : max(sofar.get(), fold(finite(values), larger)));
+      }
+    });
+    for (int64_t i = 0; i < batch; ++i) {
+      Val key = keyOf(best[i].get()), run = start + i * stride;
+      if (op.getKeepNewest())
+        key = select(places[i] + task.iota(together) == (items - 1) >> round.shift, -1, key);
+      store(key >> (32 - bits), keys.at(run, bits / 8), task.ops.getIntegerType(bits));
+    }
+  });
+}
+
+void Selector::rank(const Round &round) {
+  Val from = scores.address(row), count = scores.count(row), length = block << round.shift;
+  if (scores.summarized) {
+    constexpr int64_t kEach = ScoreRows::kSummarized;
+    Val suits = (1 << round.shift) >= kEach;
+    from = select(suits, scores.summary(row), from);
+    count = select(suits, ceilDiv(count, kEach), count);
+    length = select(suits, length / kEach, length);
+  }
+  auto rankRuns = [&] {
+    int64_t width = std::gcd(scores.alignment, 256 / bitsOf(scores.element));
+    rankFrom(round, from, count, length, std::gcd(width, block > 1 ? block : parts), false);
+  };
+  if (block > 1)
+    return rankRuns();
+  int64_t width = std::gcd(std::gcd(scores.alignment, kLanes), parts);
+  task.when(length == 1, [&] { rankFrom(round, from, count, task.i32(1), width, true); }, rankRuns);
+}
+
+Val Selector::loadKeys(Val first) const {
+  return load(keys.at(first, bits / 8), task.ops.getIntegerType(bits), kLanes);
+}
+
+/// Lists the best runs in ascending order, and gives their number.
+Val Selector::pick(const Round &round, Val list) {
+  // Each thread has adjacent runs, so that the order of the threads is that of the row.
+  Val each = ceilDiv(round.runs, kLanes * team.size) * kLanes;
+  auto forEachVector = [&](function_ref<void(Val first)> visit) {
+    task.loop(team.id * each, min((team.id + 1) * each, round.runs), kLanes, visit);
+  };
+  // If all are wanted, no digit is looked at and the cut is at 0.
+  KeyRange range{task.i32(0), select(round.runs > wanted, bits, 0)};
+  Cut cut = findCut(task, range, task.i32(wanted), [&](VisitKey visit) {
+    forEachVector([&](Val first) { visit(loadKeys(first), {}); });
+  });
+  Val ties = select(cut.place == 0, 0, cut.rest);
+
+  // Each vector of keys gives way to two masks, in which the first key has the highest bit.
+  Var above(task.i32(0)), equal(task.i32(0));
+  forEachVector([&](Val first) {
+    Val loaded = loadKeys(first), flags = (1 << (kLanes - 1)) >> task.iota(kLanes);
+    Val masks = join({fold(select(isAbove(loaded, cut.place), flags, 0), sum),
+                      fold(select(loaded == cut.place, flags, 0), sum)});
+    above.set(above.get() + compute<math::CtPopOp>(masks[0]));
+    equal.set(equal.get() + compute<math::CtPopOp>(masks[1]));
+    storeWords(masks, keys.at(first, bits / 8));
+  });
+  Val before, all;
+  if (constexpr int64_t kHalf = 1 << 16; capacity < kHalf) {
+    // Both counts fit in a word.
+    std::tie(before, all) = team.scan(above.get() * kHalf + equal.get());
+    before = join({before / kHalf, before % kHalf});
+    all = join({all / kHalf, all % kHalf});
+  } else {
+    auto [aboveBefore, aboveAll] = team.scan(above.get());
+    auto [equalBefore, equalAll] = team.scan(equal.get());
+    before = join({aboveBefore, equalBefore});
+    all = join({aboveAll, equalAll});
+  }
+
+  Var slot(before[0] + min(before[1], ties)), tiesLeft(ties - before[1]);
+  forEachVector([&](Val first) {
+    Val masks = loadWords(keys.at(first, bits / 8), 2);
+    Var tied(select(tiesLeft.get() > 0, masks[1], 0));
+    task.loopWhile([&] { return compute<math::CtPopOp>(tied.get()) > max(tiesLeft.get(), 0); },
+                   [&] { tied.set(tied.get() & (tied.get() - 1)); });
+    tiesLeft.set(tiesLeft.get() - compute<math::CtPopOp>(masks[1]));
+    Var chosen((masks[0] | tied.get()) << (32 - kLanes));
+    task.loopWhile([&] { return chosen.get() != 0; },
+                   [&] {
+                     Val lane = compute<math::CountLeadingZerosOp>(chosen.get());
+                     storeWords(first + lane, list.at(slot.get(), 4));
+                     slot.set(slot.get() + 1);
+                     chosen.set(chosen.get() & (0x7FFFFFFF >> lane));
+                   });
+  });
+  team.sync();
+  return all[0] + min(all[1], ties);
+}
+
+void Selector::emit() {
+  int64_t partBits = llvm::Log2_64(parts);
+  auto runsOf = [&](Val shift) { return (items + ((1 << shift) - 1)) >> shift; };
+  Var first(task.i32(0));
+  task.loopWhile([&] { return runsOf(first.get()) > capacity; },
+                 [&] { first.set(first.get() + partBits); });
+  Var runs(runsOf(first.get()));
+  task.loop(0, first.get() + 1, partBits, [&](Val done) {
+    Val turn = done / partBits, list = lists.at(turn % 2, 4 * wanted);
+    Round round{first.get() - done, runs.get(), done == 0, lists.at((turn + 1) % 2, 4 * wanted)};
+    rank(round);
+    // The first round reads most, and the next launch would slow it with its early loads.
+    if (task.target.gpu)
+      task.make<tile::StartNextOp>();
+    Val picked = pick(round, list);
+    team.each(wanted, [&](Val slot) {
+      Val used = slot < picked;
+      Val place = select(used, placeOf(round, select(used, loadWords(list.at(slot, 4)), 0)), 0);
+      task.when(
+          round.shift > 0, [&] { storeWords(place, list.at(slot, 4)); },
+          [&] {
+            storeWords(select(used, scores.entryOf(row, place), -1),
+                       task.rowOf(op, row, true).at(slot, 4));
+          });
+    });
+    team.sync();
+    runs.set(picked * parts);
+  });
+}
 
 } // namespace
 
 void scheduleTopK(Tiling &tiling, TopKOp op) {
-  Task &task = tiling.add("top_k", tiling.fewRows() ? 1024 : 256);
-  const Team &team = task.team;
-  task.setGrid(1);
-  task.awaitInputs();
-  ScoreRows scores(task, op.getScores());
-  int64_t wanted = op.getType().getCount(), block = op.getType().getBlock();
-  int64_t bits = scores.element.isBF16() ? 16 : 32;
-  int64_t lanes = block == 1 ? std::gcd(scores.alignment, 256 / bitsOf(scores.element)) : 1;
-  Val row = task.rowBegin() + task.block(), entries = scores.count(row), from = scores.address(row);
-  Val items = ceilDiv(entries, block);
-
-  // Each thread has a run of items, so that the order of the threads is that of the indices.
-  Val each = ceilDiv(items, lanes * team.size) * lanes;
-  auto forEachVector = [&](function_ref<void(Val first, Val keys)> visit) {
-    task.loop(
-        team.id * each, min((team.id + 1) * each, items), lanes,
-        [&](Val first) {
-          int64_t width = block == 1 ? lanes : std::gcd(std::gcd(block, scores.alignment), 8);
-          Var best(task.i32(0, width));
-          task.loop(0, lanes * block, width, [&](Val offset) {
-            Val entry = first * block + offset;
-            Val values =
-                load(from.at(select(entry < entries, entry, 0), bytesOf(scores.element, 1)),
-                     scores.element, width);
-            Val keys = select(entry + task.iota(width) < entries, keyOf(values) >> (32 - bits), 0);
-            best.set(compute<arith::MaxUIOp>(best.get(), keys));
-          });
-          Val keys = block == 1 ? best.get() : fold(best.get(), compute<arith::MaxUIOp, Val>);
-          if (op.getKeepNewest())
-            keys = select(first + task.iota(lanes) == items - 1, (int64_t{1} << bits) - 1, keys);
-          visit(first, keys);
-        },
-        block == 1 ? 2 : 4);
-  };
-  Cut cut = findCut(task, bits, task.i32(wanted), [&](Visit visit) {
-    forEachVector([&](Val, Val keys) {
-      for (int64_t lane = 0; lane < lanes; ++lane)
-        visit(keys[lane], task.i32(1));
-    });
-  });
-  Val ties = select(cut.key == 0, 0, cut.rest);
-
-  Var above(task.i32(0)), equal(task.i32(0));
-  forEachVector([&](Val, Val keys) {
-    above.set(above.get() + countTrue(isAbove(keys, cut.key)));
-    equal.set(equal.get() + countTrue(keys == cut.key));
-  });
-  auto [aboveBefore, aboveAll] = team.scan(above.get());
-  auto [equalBefore, equalAll] = team.scan(equal.get());
-
-  Val to = task.rowOf(op, row, true);
-  Var slot(aboveBefore + min(equalBefore, ties));
-  equal.set(equalBefore);
-  forEachVector([&](Val first, Val keys) {
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      Val tied = keys[lane] == cut.key;
-      task.when(isAbove(keys[lane], cut.key) | (tied & (equal.get() < ties)), [&] {
-        storeWords(scores.entryOf(row, first + lane), to.at(slot.get(), 4));
-        slot.set(slot.get() + 1);
-      });
-      equal.set(equal.get() + select(tied, 1, 0));
-    }
-  });
-  task.loop(aboveAll + min(equalAll, ties) + team.id, wanted, team.size,
-            [&](Val unused) { storeWords(task.i32(-1), to.at(unused, 4)); });
-}
-
-namespace {
-
-/// Draws one token by the Gumbel trick: the largest of the scaled logits plus noise.
-class Sampler {
-public:
-  Sampler(Task &task, OutputOp output, Val number)
-      : task(task), team(task.team), element(elementOf(output.getRows())),
-        vocabulary(widthOf(output.getRows())), lanes(std::gcd(vocabulary, task.target.lanes)),
-        logits(task.buffer({BufferUse::Output, output.getOperation()})
-                   .at(number, rowBytes(output.getRows()))) {}
-
-  struct Best {
-    Val value, token;
-  };
-
-  /// The largest `rank(logits, tokens)`, and the lowest token that has it.
-  Best findBest(function_ref<Val(Val, Val)> rank) {
-    Var values(task.f32(-kInfinity, lanes)), tokens(task.i32(0, lanes));
-    forEachVector([&](Val logit, Val token) {
-      Val value = rank(logit, token), better = value > values.get();
-      tokens.set(select(better, token, tokens.get()));
-      values.set(select(better, value, values.get()));
-    });
-    Val best = team.reduce(fold(values.get(), larger), larger);
-    Val holders = select(values.get() == best, tokens.get(), kLargest);
-    return {best, team.reduce(fold(holders, min<Val, Val>), min<Val, Val>)};
+  // With few rows the chip is nearly idle, so all choices from the same scores run side by side.
+  SmallVector<TopKOp> choices = {op};
+  if (tiling.fewRows())
+    choices = llvm::to_vector(op->getBlock()->getOps<TopKOp>());
+  if (op != choices.front())
+    return;
+  Task &task = tiling.add("top_k", tiling.fewRows() ? 512 : 256);
+  task.residentBlocks = tiling.fewRows() ? 1 : 4;
+  task.setGrid(std::ssize(choices));
+  task.awaitInputs(/*startNext=*/false);
+  Val row = task.rowBegin() + task.block() / choices.size();
+  for (auto [number, choice] : llvm::enumerate(choices)) {
+    task.scratchTop = 0;
+    task.when(task.block() % choices.size() == number, [&] { Selector(task, choice, row).emit(); });
   }
-
-  Val draw(Val settings, Val position, Val peak) {
-    auto setting = [&](size_t offset) {
-      return loadWords(settings.at(static_cast<int64_t>(offset)));
-    };
-    Val sharpness = 1.0 / setting(offsetof(abi::Sampling, temperature)).asFloat();
-    Val topK = setting(offsetof(abi::Sampling, topK));
-    Val topP = setting(offsetof(abi::Sampling, topP)).asFloat();
-    Var floor(task.i32(0));
-    auto ifKept = [&](Val logit, Val value, double otherwise) {
-      return select(isAbove(floor.get(), keyOf(logit)), otherwise, value);
-    };
-    auto raiseFloor = [&](Val need, function_ref<Val(Val)> weigh) {
-      floor.set(findCut(task, 32, need, [&](Visit visit) {
-                  forEachVector([&](Val logit, Val) {
-                    Val keys = keyOf(logit), weights = weigh(logit);
-                    for (int64_t lane = 0; lane < lanes; ++lane)
-                      task.when(weights[lane] > 0, [&] { visit(keys[lane], weights[lane]); });
-                  });
-                }).key);
-    };
-
-    task.when(topK > 0, [&] { raiseFloor(topK, [&](Val) { return task.i32(1, lanes); }); });
-    task.when(topP < 1.0, [&] {
-      constexpr double kWhole = 1 << 30;
-      auto odds = [&](Val logit) {
-        return ifKept(logit, compute<math::ExpOp>((logit - peak) * sharpness), 0);
-      };
-      auto toInteger = [&](Val x) { return task.make<arith::FPToSIOp>(x.asBits().type(), x); };
-      Var totals(task.f32(0, lanes));
-      forEachVector([&](Val logit, Val) { totals.set(totals.get() + odds(logit)); });
-      Val unit = kWhole / team.reduce(fold(totals.get(), sum), sum), before = floor.get();
-      raiseFloor(max(toInteger(topP * kWhole), 1),
-                 [&](Val logit) { return toInteger(fma(odds(logit), unit, 0.5)); });
-      floor.set(compute<arith::MaxUIOp>(floor.get(), before));
-    });
-
-    Val stream = abi::fillHash(setting(offsetof(abi::Sampling, seed)), position);
-    return findBest([&](Val logit, Val token) {
-             // An odd multiple of 2^-24, so that neither logarithm meets 0.
-             Val uniform =
-                 task.make<arith::SIToFPOp>(logit.type(), (abi::fillHash(stream, token) >> 8) | 1) *
-                 0x1p-24;
-             Val noise = compute<math::LogOp>(0.0 - compute<math::LogOp>(uniform));
-             return ifKept(logit, (logit - peak) * sharpness - noise, -kInfinity);
-           })
-        .token;
-  }
-
-private:
-  void forEachVector(function_ref<void(Val logits, Val tokens)> visit) {
-    team.each(
-        vocabulary / lanes,
-        [&](Val i) {
-          visit(load(logits.at(i, bytesOf(element, lanes)), element, lanes),
-                i * lanes + task.iota(lanes));
-        },
-        2);
-  }
-
-  Task &task;
-  const Team &team;
-  Type element;
-  int64_t vocabulary, lanes;
-  Val logits;
-};
-
-} // namespace
-
-void scheduleSampling(Tiling &tiling, OutputOp output) {
-  Task &task = tiling.add("sample", 1024);
-  task.setGrid(1);
-  task.awaitInputs();
-  Val row = task.rowBegin() + task.block(), number = task.fact(row, &abi::Row::output);
-  task.when(number >= 0, [&] {
-    Sampler sampler(task, output, number);
-    Sampler::Best greedy = sampler.findBest([](Val logit, Val) { return logit; });
-    Var token(greedy.token);
-    Val settings = task.buffer({BufferUse::Sampling}).at(number, sizeof(abi::Sampling));
-    Val temperature = loadWords(settings.at(offsetof(abi::Sampling, temperature))).asFloat();
-    task.when(temperature > 0.0, [&] {
-      token.set(sampler.draw(settings, task.fact(row, &abi::Row::position), greedy.value));
-    });
-    Val samples = task.buffer(writing({BufferUse::Output, output.getOperation(), 1}));
-    task.team.once([&] { storeWords(token.get(), samples.at(number, 4)); });
-  });
 }
 
 } // namespace tenon::backend

@@ -112,6 +112,12 @@ Value Buffers::find(const BufferUse &use) {
     return bind(plan::Space::Pages);
   case BufferUse::Slab:
     return bind(plan::Space::Slab);
+  case BufferUse::Notes:
+    return bind(plan::Space::Notes);
+  case BufferUse::Signals:
+    // Tasks that write the same plane cannot share a launch, so they take turns with the planes.
+    return bind(plan::Space::Signals, "",
+                use.number == 0 ? 0 : 1 + signalsGiven++ % (abi::kSignalPlanes - 1));
   case BufferUse::Temporary:
     break;
   }

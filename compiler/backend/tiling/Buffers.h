@@ -45,6 +45,7 @@ private:
   DenseMap<std::tuple<plan::Space, StringRef, int64_t>, Value> bound;
   DenseMap<Value, Value> tensors;
   DenseMap<std::pair<Operation *, int64_t>, Value> staged;
+  int64_t signalsGiven = 0;
 };
 
 } // namespace tenon::backend

@@ -118,6 +118,7 @@ class Var {
 public:
   Var() = default;
   explicit Var(Val initial);
+  bool exists() const { return static_cast<bool>(memory); }
   Val get() const;
   void set(Val value) const;
   operator Value() const { return memory; }

@@ -164,6 +164,13 @@ Val multiplyPairs(Val lhs, Val rhs) {
   return join(products);
 }
 
+Val fastExp2(Val powers) {
+  SmallVector<Val> lanes;
+  for (int64_t lane = 0; lane < powers.lanes(); ++lane)
+    lanes.push_back(powers.owner().make<tile::Exp2Op>(powers[lane]));
+  return join(lanes);
+}
+
 Val loadWords(Val address, int64_t words) { return loadBits(address, 32, words); }
 
 void storeWords(Val words, Val address) { store(words, address, words.element()); }
@@ -228,11 +235,13 @@ Val applyToLanes(Builder &b, Operation *op, ArrayRef<Val> operands, int64_t lane
   if (isa<arith::ExtSIOp, arith::IndexCastOp>(op))
     return resize(operands[0], from, to, true);
 
-  // A power of two has an exact reciprocal, which the lanes of a block share.
+  // A power of two has an exact reciprocal, which takes no division.
   if (auto scale =
           isa<arith::DivFOp>(op) ? op->getOperand(1).getDefiningOp<arith::ExtFOp>() : nullptr;
-      scale && isa<Float8E8M0FNUType>(scale.getIn().getType()))
-    return roundTo(operands[0] * (1.0 / operands[1]), to);
+      scale && isa<Float8E8M0FNUType>(scale.getIn().getType())) {
+    Val negated = (2 * kBias << kFraction) - (operands[1].asBits() & kExponentMask);
+    return roundTo(operands[0] * max(negated, 1 << (kFraction - 1)).asFloat(), to);
+  }
 
   SmallVector<Value> values(operands);
   auto test = dyn_cast<arith::CmpIOp>(op);

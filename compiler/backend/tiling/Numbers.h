@@ -29,6 +29,9 @@ inline Val powerPair(Val exponent) { return exponent * 0x00800080; }
 /// Multiplies words of two bfloat16.
 Val multiplyPairs(Val lhs, Val rhs);
 
+/// 2 to the power of each lane, as the GPU approximates it.
+Val fastExp2(Val powers);
+
 Val loadWords(Val address, int64_t words = 1);
 void storeWords(Val words, Val address);
 Val load(Val address, Type element, int64_t lanes = 1);

@@ -1,6 +1,7 @@
 // The phases of a row program, and how a team shares each.
 #include "compiler/backend/tiling/RowProgram.h"
 
+#include "compiler/backend/tiling/Relay.h"
 #include "compiler/backend/tiling/View.h"
 
 #include <numeric>
@@ -19,7 +20,9 @@ void RowProgram::demandEffects() {
     demand(value, [=, this](const Slot &slot, const Index &column, Val lanes) {
       auto [address, valid] = locate(slot.row);
       Type element = elementOf(value);
-      task.when(valid, [&] { store(lanes, addressOf(address, element, column), element); });
+      task.when(valid, [&] {
+        store(lanes, unlessRehearsing(task, addressOf(address, element, column)), element);
+      });
     });
   };
   for (Operation &op : fused.getBody().front()) {
@@ -156,10 +159,12 @@ void RowProgram::runElementwise(Value value, const Phase &phase, const Batch &ba
                       : 1;
 
   Val total = batch.count * items;
-  task.loop(team.id, total, team.size * ahead, [&](Val first) {
+  // Without a loop, the loads can be started early.
+  bool once = task.relays && batch.most * items <= team.size * ahead;
+  auto turn = [&](Val first) {
     std::vector<std::tuple<Slot, Index, Val>> computed;
     for (int64_t i = 0; i < ahead; ++i) {
-      Val item = i == 0 ? first : min(first + i * team.size, total - 1);
+      Val item = i == 0 && !once ? first : min(first + i * team.size, total - 1);
       Slot slot = batch.slot(batch.most == 1 ? task.i32(0) : item / items);
       Index local = Index(batch.most == 1 ? item : item % items, items) * lanes;
       Columns columns = adjacent(toColumn(value, slot, local), lanes);
@@ -169,8 +174,12 @@ void RowProgram::runElementwise(Value value, const Phase &phase, const Batch &ba
     }
     for (auto [i, entry] : llvm::enumerate(computed))
       deliver(value, phase, std::get<0>(entry), std::get<1>(entry), std::get<2>(entry),
-              i == 0 ? task.truth(true) : first + i * team.size < total);
-  });
+              i == 0 && !once ? task.truth(true) : first + i * team.size < total);
+  };
+  if (once)
+    turn(team.id);
+  else
+    task.loop(team.id, total, team.size * ahead, turn);
 }
 
 void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batch) {
@@ -190,7 +199,7 @@ void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batc
                         : std::min({team.size, kWarp, int64_t(llvm::bit_floor<uint64_t>(chunks))});
 
   Val total = batch.count * perSlot, rank = team.id % sharers;
-  task.loop(0, total, team.size / sharers, [&](Val first) {
+  auto turn = [&](Val first) {
     Val number = sharers == team.size ? first : first + team.id / sharers;
     Val item = min(number, total - 1);
     Slot slot = batch.slot(batch.most == 1 ? task.i32(0) : item / perSlot);
@@ -207,21 +216,27 @@ void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batc
       running.set(
           select(within, evaluateBody(op, slot, columns, adjacent(along, lanes), before), before));
     };
-    task.loop(0, chunks, sharers, step, 2 * kLoadsInFlight);
+    if (task.relays && chunks <= kLoadsInFlight * sharers)
+      for (int64_t start = 0; start < chunks; start += sharers)
+        step(task.i32(start));
+    else
+      task.loop(0, chunks, sharers, step, 2 * kLoadsInFlight);
 
     Val part = fold(running.get(), combine);
     Val result = wholeTeam ? team.reduce(part, combine) : reduceAcrossLanes(part, sharers, combine);
     deliver(value, phase, slot, local, combine(result, startOf(op, 1)),
             (rank == 0) & (number < total));
-  });
+  };
+  bool once = task.relays && batch.most * perSlot * sharers <= team.size;
+  task.loop(0, once ? Operand(1) : Operand(total), team.size / sharers, turn);
 }
 
 void RowProgram::run(int64_t segmentCount, int64_t maxSlots, Operand count,
                      function_ref<void(Slot &)> locate) {
   segments = segmentCount;
-  // The margin is for aligning each staged value, and for the team's own tables.
   int64_t bytes = slotBytes(segments);
-  int64_t room = task.target.scratchBytes - task.scratchTop - 128 * (std::ssize(phases) + 8);
+  int64_t room = task.scratchRoom - task.scratchTop - kMarginBytes -
+                 (task.target.gpu ? 0 : 64 * std::ssize(phases));
   int64_t most = std::clamp<int64_t>(room / std::max<int64_t>(bytes, 1), 1, maxSlots);
   most = ceilDiv(maxSlots, ceilDiv(maxSlots, most));
   int64_t deepest = barriers();

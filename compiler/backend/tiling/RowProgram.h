@@ -25,6 +25,9 @@ public:
   /// Gives lanes of an anchor's result, by their columns within the slot's segment.
   using Source = std::function<Val(const Slot &, ArrayRef<Index> columns)>;
 
+  /// For aligning each staged value, and for the team's own tables.
+  static constexpr int64_t kMarginBytes = 1024;
+
   RowProgram(Task &task, FusedOp fused) : task(task), fused(fused) {}
 
   void provide(Value value, Source source) { sources[value] = std::move(source); }

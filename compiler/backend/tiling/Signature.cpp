@@ -1,13 +1,17 @@
 #include "compiler/backend/tiling/Signature.h"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/xxhash.h>
+
 namespace tenon::backend {
 namespace {
 
-/// Attributes and types are unique in their context, so their addresses stand for them.
+/// Attributes and types are unique in their context, so their addresses stand for them, unless
+/// they are to be `spelled`.
 class Describer {
 public:
-  Describer(Signature &signature, const SymbolTable &symbols)
-      : signature(signature), symbols(symbols), out(signature.key) {}
+  Describer(Signature &signature, const SymbolTable &symbols, bool spelled)
+      : signature(signature), symbols(symbols), spelled(spelled), out(signature.key) {}
 
   void describe(Operation *op) {
     signature.subjects.insert(op);
@@ -31,7 +35,13 @@ public:
   }
 
 private:
-  void add(auto unique) { out << unique.getAsOpaquePointer() << ' '; }
+  void add(auto unique) {
+    const void *address = unique.getAsOpaquePointer();
+    if (spelled && address)
+      out << unique << ' ';
+    else
+      out.write(reinterpret_cast<const char *>(&address), sizeof address);
+  }
 
   void describe(Value value) {
     auto [known, isNew] = numbers.try_emplace(value, numbers.size());
@@ -74,6 +84,7 @@ private:
 
   Signature &signature;
   const SymbolTable &symbols;
+  bool spelled;
   llvm::raw_string_ostream out;
   DenseMap<Value, size_t> numbers;
 };
@@ -81,8 +92,17 @@ private:
 } // namespace
 
 Signature::Signature(FusedOp fused, int64_t maxRows, const SymbolTable &symbols)
+    : Signature(fused, maxRows, symbols, false) {}
+
+std::string Signature::digest(FusedOp fused, int64_t maxRows, const SymbolTable &symbols) {
+  return llvm::utohexstr(llvm::xxh3_64bits(Signature(fused, maxRows, symbols, true).key), true, 16);
+}
+
+Signature::Signature(FusedOp fused, int64_t maxRows, const SymbolTable &symbols, bool spelled)
     : key(std::to_string(maxRows) + " " + std::to_string(fused.getSegments())) {
-  Describer describer(*this, symbols);
+  if (auto cores = fused->getAttrOfType<IntegerAttr>(kCoresAttr))
+    key += " on " + std::to_string(cores.getInt());
+  Describer describer(*this, symbols, spelled);
   for (Operation &op : fused.getOps())
     describer.describe(&op);
 }

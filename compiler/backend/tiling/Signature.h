@@ -9,8 +9,14 @@ namespace tenon::backend {
 struct Signature {
   Signature(FusedOp fused, int64_t maxRows, const SymbolTable &symbols);
 
+  /// As `key`, but the same in every run of the compiler. It is slower to make.
+  static std::string digest(FusedOp fused, int64_t maxRows, const SymbolTable &symbols);
+
   std::string key;
   SetVector<llvm::PointerUnion<Value, Operation *>> subjects;
+
+private:
+  Signature(FusedOp fused, int64_t maxRows, const SymbolTable &symbols, bool spelled);
 };
 
 } // namespace tenon::backend

@@ -1,7 +1,10 @@
 #include "compiler/backend/tiling/Task.h"
 
+#include "compiler/backend/tiling/EarlyLoads.h"
+#include "compiler/backend/tiling/Relay.h"
 #include "runtime/Error.h"
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/Dominance.h>
 #include <mlir/IR/Iterators.h>
 #include <mlir/IR/PatternMatch.h>
@@ -29,28 +32,17 @@ Task::Task(Tiling &tiling, const Twine &name, int64_t threads)
 
 Task::Task(Tiling &tiling, func::FuncOp function, int64_t threads)
     : Builder(tiling.target, &function.front(), function.getLoc()), tiling(tiling),
-      function(function), team(*this, tiling.target.gpu ? threads : 1) {}
-
-static bool comesBefore(Value value, Operation *point) {
-  Operation *op = value.getDefiningOp();
-  return value.getParentBlock() == point->getBlock() && (!op || op->isBeforeInBlock(point));
+      function(function), team(*this, tiling.target.gpu ? threads : 1), blockThreads(team.size),
+      scratchRoom(target.scratchBytes) {
+  if (target.gpu && tiling.fewRows())
+    scratchTop = kBlockBarrierBytes;
 }
 
-/// Whether `value` can be computed from what comes before `point`.
-static bool canHoist(Value value, Operation *point) {
-  Operation *op = value.getDefiningOp();
-  return comesBefore(value, point) ||
-         (op && isPure(op) &&
-          llvm::all_of(op->getOperands(), [&](Value operand) { return canHoist(operand, point); }));
-}
-
-static void hoist(Value value, Operation *point) {
-  if (comesBefore(value, point))
-    return;
-  Operation *op = value.getDefiningOp();
-  for (Value operand : op->getOperands())
-    hoist(operand, point);
-  op->moveBefore(point);
+/// The wait itself, or the outermost loop around it.
+static Operation *startOfWait(Operation *await) {
+  while (auto loop = await->getParentOfType<scf::ForOp>())
+    await = loop;
+  return await;
 }
 
 void Task::finish() {
@@ -59,20 +51,26 @@ void Task::finish() {
          function.getName().str(), scratchBytes, target.name, target.scratchBytes);
   make<func::ReturnOp>();
   function.setType(ops.getFunctionType(entry->getArgumentTypes(), {}));
-  function->setAttr(tile::kThreadsAttr, ops.getI64IntegerAttr(team.size));
+  function->setAttr(tile::kThreadsAttr, ops.getI64IntegerAttr(blockThreads));
   function->setAttr(tile::kScratchAttr, ops.getI64IntegerAttr(scratchBytes));
   function->setAttr(tile::kResidentAttr, ops.getI64IntegerAttr(residentBlocks));
+  if (relays && scratchBytes <= relayScratch(target))
+    function->setAttr(tile::kRelaysAttr, ops.getUnitAttr());
+  if (startsLate)
+    function->setAttr(tile::kStartsLateAttr, ops.getUnitAttr());
 
   IRRewriter rewriter(ops.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
   if (await && tiling.fewRows()) {
-    // Positions and pages are there already, so waiting for them can overlap the launch before.
-    SmallVector<Value> reads;
-    function.walk([&](tile::ReadOp read) { reads.push_back(read); });
-    for (Value read : reads)
-      if (canHoist(read, await))
-        hoist(read, await);
+    hoistReads(function, startOfWait(await));
+    SmallVector<Value> inputs;
+    for (auto [number, use] : llvm::enumerate(buffers))
+      if (!use.written)
+        inputs.push_back(argument(tile::kFirstBuffer + number));
+    // With more rows, the registers are needed for sums.
+    if (relays && tiling.maxRows <= kReproducibleRows)
+      hoistLoads(function, inputs);
     eliminateCommonSubExpressions(rewriter, dominance, function);
   }
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
@@ -123,10 +121,10 @@ void Task::awaitInputs(bool startNext) {
 
 void Task::warm(Val address, int64_t bytes) {
   constexpr int64_t kLargest = 64L * 1024;
-  if (!await || !tiling.fewRows() || bytes > kLargest || !warmed.insert(address).second)
+  if (!await || real || !tiling.fewRows() || bytes > kLargest || !warmed.insert(address).second)
     return;
   OpBuilder::InsertionGuard guard(ops);
-  ops.setInsertionPoint(await);
+  ops.setInsertionPoint(startOfWait(await));
   // A few blocks are enough, since all share L2.
   when((team.id == 0) & (block() % 32 == 0),
        [&] { make<tile::PrefetchOp>(address, static_cast<uint64_t>(roundUp(bytes, 16))); });

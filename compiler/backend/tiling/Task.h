@@ -3,6 +3,7 @@
 #include "compiler/backend/Rows.h"
 #include "compiler/backend/tiling/Numbers.h"
 #include "compiler/backend/tiling/Team.h"
+#include "compiler/backend/tiling/Tuning.h"
 #include "dialects/plan/Plan.h"
 #include "runtime/artifact/Abi.h"
 
@@ -26,6 +27,8 @@ struct BufferUse {
     Sampling,
     Pages,
     Slab,
+    Signals, ///< Of those in Abi.h: the first plane if `number` is 0, and else any other.
+    Notes,
   };
 
   Kind kind;
@@ -59,11 +62,10 @@ public:
   /// Takes scratch. Setting `scratchTop` back gives it up.
   Val allocate(int64_t bytes, int64_t alignment = 16);
 
-  /// Waits for the launch before. Until then, a task may read only what no launch writes, or what
-  /// the launch before has itself waited for.
+  /// Waits for the launch before. Until then, a task may rely only on what no launch of the step
+  /// writes, or on what an earlier task that `startsLate` has waited for.
   ///
-  /// The next launch may start right after this, unless the task will say when. Launches that ran
-  /// further ahead would take whatever slots came free, and so pile up on a few multiprocessors.
+  /// The next launch may start right after this, unless the task will say when.
   void awaitInputs(bool startNext = true);
   /// Starts fetching a small weight before that point.
   void warm(Val address, int64_t bytes);
@@ -76,15 +78,24 @@ public:
   SmallVector<BufferUse> buffers;
   plan::GridAttr grid;
   int64_t residentBlocks = 1;
+  /// Of a block. Those past the team take no part in its barriers.
+  int64_t blockThreads;
+  /// What a row program may fill.
+  int64_t scratchRoom;
+  /// See Relay.h.
+  bool relays = false, startsLate = false;
+  /// While a rehearsal is being written: whether this is the real run.
+  Val real;
   /// For a step of one row: the weights that it streams, and about how long it takes besides.
   int64_t weightBytes = 0, nanoseconds = 0;
   int64_t scratchTop = 0;
+  /// The highest that `scratchTop` has been.
+  int64_t scratchBytes = 0;
 
 private:
   Task(Tiling &tiling, func::FuncOp function, int64_t threads);
   Val argument(unsigned number) { return {*this, entry->getArgument(number)}; }
 
-  int64_t scratchBytes = 0;
   Operation *await = nullptr;
   DenseSet<Value> warmed;
 };
@@ -104,6 +115,10 @@ struct Tiling {
   Task &add(const Twine &name) { return add(name, target.threads); }
   BufferUse temporary(int64_t bytes, bool perRow);
   bool fewRows() const { return maxRows != 0; }
+  /// A choice that changes no bit in steps of few rows. The first candidate is the cost model's.
+  int64_t choose(StringRef name, ArrayRef<int64_t> candidates) const {
+    return choices.choose(name, candidates);
+  }
 
   const Target &target;
   SymbolTable &symbols;
@@ -112,6 +127,7 @@ struct Tiling {
   std::deque<Task> tasks;
   SmallVector<Temporary> temporaries;
   std::optional<Slab> slab;
+  mutable Choices choices;
 };
 
 inline BufferUse writing(BufferUse use) {

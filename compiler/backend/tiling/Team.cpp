@@ -22,19 +22,23 @@ static Val fromLane(Val value, Val lane) {
 
 static Val laneOf(Builder &b) { return b.make<tile::ThreadOp>(b.ops.getI32Type()) % kWarp; }
 
-Val reduceAcrossLanes(Val value, int64_t width, Combine combine) {
-  for (int64_t distance = width / 2; distance > 0; distance /= 2)
+Val reduceAcrossLanes(Val value, int64_t width, Combine combine, int64_t stride) {
+  for (int64_t distance = width / 2; distance >= stride; distance /= 2)
     value = combine(value, fromLane(value, laneOf(value.owner()) ^ distance));
   return value;
 }
+
+Val uniform(Val word) { return fromLane(word, word.owner().i32(0)); }
 
 Team::Team(Task &task, int64_t size)
     : size(size), id(size == 1 ? task.i32(0) : task.make<tile::ThreadOp>(task.ops.getI32Type())),
       task(task) {}
 
 void Team::sync() const {
-  if (size > 1)
-    task.make<tile::BarrierOp>(uint64_t{0}, static_cast<uint64_t>(size));
+  if (mbarrier)
+    task.make<tile::MbarrierSyncOp>(mbarrier);
+  else if (size > 1)
+    task.make<tile::BarrierOp>(barrier, static_cast<uint64_t>(size));
 }
 
 void Team::each(Operand count, function_ref<void(Val)> body, int64_t unroll) const {
@@ -63,18 +67,40 @@ Val Team::reduce(Val value, Combine combine) const {
   return std::accumulate(warps.begin() + 1, warps.end(), warps.front(), combine);
 }
 
+Val Team::transpose(Val word) const {
+  int64_t warps = size / kWarp;
+  Val table = task.allocate(4 * warps), lane = id % kWarp;
+  task.when(lane == kWarp - 1, [&] { storeWords(word, table.at(id / kWarp, 4)); });
+  sync();
+  Val other = select(lane < warps, loadWords(table.at(lane % warps, 4)), 0);
+  sync();
+  return other;
+}
+
+Val Team::sumInWarp(Val word) const {
+  return size == 1 ? word : task.make<tile::WarpSumOp>(word.type(), word);
+}
+
+Val Team::largestInWarp(Val word) const {
+  return size == 1 ? word : task.make<tile::WarpMaxOp>(word.type(), word);
+}
+
+Val Team::scanInWarp(Val word) const {
+  Val lane = id % kWarp;
+  for (int64_t distance = 1; distance < warpSize(); distance *= 2)
+    word = word + select(lane >= distance, fromLane(word, lane - distance), 0);
+  return word;
+}
+
+Val Team::largest(Val word) const {
+  return size == 1 ? word : largestInWarp(transpose(largestInWarp(word)));
+}
+
 std::pair<Val, Val> Team::scan(Val value) const {
   if (size == 1)
     return {task.i32(0), value};
-  Val lane = id % kWarp, running = value;
-  for (int64_t distance = 1; distance < kWarp; distance *= 2)
-    running = running + select(lane >= distance, fromLane(running, lane - distance), 0);
-  Val before = running - value, total = task.i32(0);
-  for (auto [warp, part] : llvm::enumerate(exchange(running))) {
-    before = before + select(id / kWarp > warp, part, 0);
-    total = total + part;
-  }
-  return {before, total};
+  Val running = scanInWarp(value), part = transpose(running);
+  return {running - value + sumInWarp(select(id % kWarp < id / kWarp, part, 0)), sumInWarp(part)};
 }
 
 Val Team::addTo(Val address, Val value) const {

@@ -6,8 +6,13 @@ namespace tenon::backend {
 
 class Task;
 
-/// Combines a scalar over each aligned group of `width` lanes of a warp.
-Val reduceAcrossLanes(Val value, int64_t width, Combine combine);
+/// Combines a scalar over each aligned group of `width` lanes of a warp, taking those that
+/// are a multiple of `stride` apart.
+Val reduceAcrossLanes(Val value, int64_t width, Combine combine, int64_t stride = 1);
+
+/// For a word that all lanes of a warp have alike. It shows ptxas that they do, so that it keeps
+/// what follows from it in uniform registers.
+Val uniform(Val word);
 
 /// All the threads of a block. On a CPU that is one, so a schedule written for a team serves every
 /// target.
@@ -26,13 +31,28 @@ public:
   std::pair<Val, Val> scan(Val value) const;
   /// Adds to a word of scratch that other threads add to as well, and gives its old value.
   Val addTo(Val address, Val value) const;
+  /// Gives every thread the largest of their words, taken without a sign.
+  Val largest(Val word) const;
+
+  /// The threads of a warp, which can combine words without a barrier.
+  int64_t warpSize() const { return std::min(size, kWarp); }
+  Val sumInWarp(Val word) const;
+  Val largestInWarp(Val word) const;
+  /// The sum of the words of the lanes up to and including this one.
+  Val scanInWarp(Val word) const;
 
   int64_t size;
   Val id;
+  /// Where it syncs. Only a team that is part of a block has another than the first.
+  uint64_t barrier = 0;
+  /// If set, it syncs there instead.
+  Val mbarrier;
 
 private:
   /// Shows each thread the value that the last lane of each warp has.
   SmallVector<Val> exchange(Val value) const;
+  /// The same, but lane `i` sees only the word of warp `i`, or 0 if there is no such warp.
+  Val transpose(Val word) const;
 
   Task &task;
 };

@@ -35,8 +35,17 @@ Val View::ringPlace(Val row, Val position) const {
   return task.fact(row, &abi::Row::slot) * capacity + position % capacity;
 }
 
+static int64_t entriesPerPage(CacheOp cache, const SymbolTable &symbols) {
+  return pageTokensOf(cast<ModuleOp>(symbols.getOp())) / ratioOf(cache.getSpaceAttr(), symbols);
+}
+
+bool keepsTogether(Value view, int64_t count, const SymbolTable &symbols) {
+  CacheOp cache = cacheOf(view, symbols);
+  return !cache.isRing() && !selectionOf(view) && entriesPerPage(cache, symbols) % count == 0;
+}
+
 Val View::pagedPlace(Val row, Val entry) const {
-  int64_t perPage = pageTokensOf(cast<ModuleOp>(task.tiling.symbols.getOp())) / ratio;
+  int64_t perPage = entriesPerPage(cache, task.tiling.symbols);
   Val page = task.fact(row, &abi::Row::pages) + entry / perPage;
   return task.make<tile::ReadOp>(task.buffer({BufferUse::Pages}).at(page, sizeof(int32_t))) *
              perPage +
@@ -44,21 +53,26 @@ Val View::pagedPlace(Val row, Val entry) const {
 }
 
 View::Found View::find(Val row, Val key, const Range &range) const {
+  return findWithAge(row, key, range).first;
+}
+
+std::pair<View::Found, Val> View::findWithAge(Val row, Val key, const Range &range) const {
+  Val firstNew = task.fact(row, &abi::Row::start) / ratio;
   Val valid = (key >= range.first) & (key < range.end);
   if (window) {
     key = select(valid, key, task.fact(row, &abi::Row::position));
     Val place = ringPlace(row, key);
     if (staged) {
       Val stagedRow = row + (key - task.fact(row, &abi::Row::position));
-      place = select(key >= task.fact(row, &abi::Row::start), stagedRow ^ -1, place);
+      place = select(key >= firstNew, stagedRow ^ -1, place);
     }
-    return {place, valid};
+    return {{place, valid}, key < firstNew};
   }
   if (selection) {
     key = loadWords(task.rowOf(selection, row).at(select(valid, key, 0), sizeof(int32_t)));
     valid = valid & (key >= 0) & (key < visibleEntries(task, row, ratio));
   }
-  return {pagedPlace(row, select(valid, key, 0)), valid};
+  return {{pagedPlace(row, select(valid, key, 0)), valid}, key < firstNew};
 }
 
 View::Found View::destination(Val row) const {
@@ -102,30 +116,21 @@ View::Raw View::loadEight(Val place, const Index &first) const {
 Val View::decodeEight(const Raw &raw) const {
   if (!storage.hasFastPairs())
     return storage.isPlainBf16() ? raw[0] : packPairs(raw[0]);
-  // One mask takes two codes that lie half a word apart, so the pairs are dealt back afterwards.
+  // A byte and its sign fill half a word, where a shift and a mask leave the code as bfloat16 has
+  // it.
+  auto spreadBytes = [&](Val low, Val high, int64_t first, int64_t second) {
+    Val nibbles = task.i32((first * 0x11 + 0x80) | (second * 0x11 + 0x80) << 8);
+    return task.make<tile::PickBytesOp>(low.type(), low, high, nibbles);
+  };
   SmallVector<Val> moved;
-  for (int64_t i = 0; i < raw[0].lanes(); ++i) {
-    Val word = raw[0][i];
-    if (raw[0].lanes() == 1) {
-      // One multiplication makes both shifted copies of a 4-bit field.
-      for (Val fields : {word, word >> 8})
-        llvm::append_values(moved, ((fields & 0x000F000F) * 0x1040) & 0x81C081C0,
-                            ((fields & 0x00F000F0) * 0x0104) & 0x81C081C0);
-    } else {
-      llvm::append_values(moved, ((word << 8) & 0x80008000) | ((word << 4) & 0x07F007F0),
-                          (word & 0x80008000) | ((word >> 4) & 0x07F007F0));
-    }
+  for (int64_t i = 0; i < 4; ++i) {
+    bool nibbles = raw[0].lanes() == 1;
+    Val word = raw[0][i / 2];
+    moved.push_back(nibbles
+                        ? (spreadBytes(word << 4, word, i, i + 4) << 2) & 0x81C081C0
+                        : (spreadBytes(word, word, i % 2 * 2, i % 2 * 2 + 1) << 4) & 0x87F087F0);
   }
-  Val mixed = storage.scalePairs(join(moved), raw[1]);
-  int64_t perWord = 4 / raw[0].lanes();
-  SmallVector<Val> pairs;
-  for (int64_t word = 0; word < 4; word += perWord) {
-    for (int64_t i = word; i < word + perWord; i += 2)
-      pairs.push_back((mixed[i] & 0xFFFF) | (mixed[i + 1] << 16));
-    for (int64_t i = word; i < word + perWord; i += 2)
-      pairs.push_back((mixed[i] >> 16) | (mixed[i + 1] & 0xFFFF0000));
-  }
-  return join(pairs);
+  return storage.scalePairs(join(moved), raw[1]);
 }
 
 void forEachRun(Task &task, Val first, Val end, function_ref<void(Val, Val)> visit) {

@@ -26,6 +26,9 @@ public:
   /// Looks up a key for `row`, which may be any row of the key's sequence in this step.
   Found find(Val row, Val key, const Range &range) const;
 
+  /// As `find`, and whether an earlier step wrote the key, so that no launch of this one does.
+  std::pair<Found, Val> findWithAge(Val row, Val key, const Range &range) const;
+
   /// Where `row` itself is committed, if it is.
   Found destination(Val row) const;
   /// The place of `position` in the ring itself.
@@ -54,6 +57,9 @@ public:
   int64_t width, ratio, window;
   bool staged;
 };
+
+/// Whether every `count` keys of `view` from a multiple of `count` on have consecutive places.
+bool keepsTogether(Value view, int64_t count, const SymbolTable &symbols);
 
 /// The entries of a row space that `row` sees.
 Val visibleEntries(Task &task, Val row, int64_t ratio);

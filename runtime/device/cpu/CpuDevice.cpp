@@ -49,16 +49,13 @@ private:
 
 class CpuEvent final : public Event {
 public:
-  void record() override { time = std::chrono::steady_clock::now(); }
+  void record() override {}
   void wait() override {}
-  double secondsSince(const Event &earlier) const override {
-    return std::chrono::duration<double>(time - static_cast<const CpuEvent &>(earlier).time)
-        .count();
-  }
-
-private:
-  std::chrono::steady_clock::time_point time;
 };
+
+uint64_t nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 class CpuDevice final : public Device {
 public:
@@ -98,11 +95,15 @@ public:
   void copy(char *to, const char *from, int64_t bytes) override { std::memcpy(to, from, bytes); }
 
   void launch(const KernelCall &call) override {
+    if (call.stamps)
+      call.stamps->lines[0].start = nanoseconds();
     pool.run(call.blocks, [this, &call](int64_t block, int thread) {
       kernels[call.kernel](call.rowBegin, call.rowEnd, call.span, static_cast<int32_t>(block),
                            scratch.get() + thread * scratchStride,
                            reinterpret_cast<void *const *>(call.buffers.data()));
     });
+    if (call.stamps)
+      call.stamps->lines[0].end = nanoseconds();
   }
 
   std::function<void()> record(std::vector<KernelCall> calls) override {
@@ -112,7 +113,7 @@ public:
     };
   }
 
-  std::unique_ptr<Event> makeEvent(bool timed) override { return std::make_unique<CpuEvent>(); }
+  std::unique_ptr<Event> makeEvent() override { return std::make_unique<CpuEvent>(); }
   void finish() override {}
 
 private:

@@ -1,5 +1,6 @@
 #include "runtime/device/cuda/CudaDevice.h"
 
+#include "runtime/Stopwatch.h"
 #include "runtime/device/cuda/Driver.h"
 
 #include <bit>
@@ -18,8 +19,10 @@ CUdeviceptr onDevice(const char *address) { return std::bit_cast<CUdeviceptr>(ad
 class Context {
 public:
   explicit Context(int ordinal) {
+    Stopwatch watch;
     TENON_CUDA(cuDeviceGet, &device, ordinal);
     TENON_CUDA(cuDevicePrimaryCtxRetain, &context, device);
+    startSeconds = api.startSeconds + watch.lap();
   }
   Context(const Context &) = delete;
   Context &operator=(const Context &) = delete;
@@ -39,6 +42,8 @@ public:
             }};
   }
 
+  double startSeconds = 0;
+
 private:
   const cuda::Driver &api = driver();
   CUdevice device = 0;
@@ -49,9 +54,11 @@ class CudaDevice final : public Device {
 public:
   CudaDevice(const fb::TargetT &target, const Gpu &gpu) : gpuName(gpu.name), context(gpu.ordinal) {
     context.bind();
-    CUstream created = nullptr;
-    TENON_CUDA(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING);
-    stream = context.own(created, driver().cuStreamDestroy);
+    for (auto *owner : {&stream, &sideStream}) {
+      CUstream created = nullptr;
+      TENON_CUDA(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING);
+      *owner = context.own(created, driver().cuStreamDestroy);
+    }
     for (const auto &module : target.modules) {
       CUmodule loaded = nullptr;
       TENON_CUDA(cuModuleLoadData, &loaded, module->code.data());
@@ -63,6 +70,7 @@ public:
 
   std::string name() const override { return gpuName; }
   bool isHost() const override { return false; }
+  double driverSeconds() const override { return context.startSeconds; }
 
   int64_t freeBytes() override {
     context.bind();
@@ -107,6 +115,16 @@ public:
   void copy(char *to, const char *from, int64_t bytes) override {
     TENON_CUDA(cuMemcpyDtoDAsync, onDevice(to), onDevice(from), bytes, queue());
   }
+  void uploadNow(char *to, const char *staging, int64_t bytes) override {
+    context.bind();
+    TENON_CUDA(cuMemcpyHtoDAsync, onDevice(to), staging, bytes, sideStream.get());
+    TENON_CUDA(cuStreamSynchronize, sideStream.get());
+  }
+  void downloadNow(char *staging, const char *from, int64_t bytes) override {
+    context.bind();
+    TENON_CUDA(cuMemcpyDtoHAsync, staging, onDevice(from), bytes, sideStream.get());
+    TENON_CUDA(cuStreamSynchronize, sideStream.get());
+  }
 
   void launch(const KernelCall &call) override {
     const Kernel &kernel = kernels[call.kernel];
@@ -125,6 +143,7 @@ public:
     std::vector<const void *> arguments = {&call.rowBegin, &call.rowEnd, &call.span};
     for (char *const &buffer : call.buffers)
       arguments.push_back(static_cast<const void *>(&buffer));
+    arguments.push_back(static_cast<const void *>(&call.stamps));
     cuda::check(driver().cuLaunchKernelEx(&config, kernel.function,
                                           const_cast<void **>(arguments.data()), nullptr),
                 kernel.declared->name.c_str());
@@ -139,10 +158,10 @@ public:
     return [this, owned] { TENON_CUDA(cuGraphLaunch, owned.get(), queue()); };
   }
 
-  std::unique_ptr<Event> makeEvent(bool timed) override {
+  std::unique_ptr<Event> makeEvent() override {
     context.bind();
     CUevent event = nullptr;
-    TENON_CUDA(cuEventCreate, &event, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+    TENON_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
     return std::make_unique<CudaEvent>(*this, context.own(event, driver().cuEventDestroy));
   }
 
@@ -160,12 +179,6 @@ private:
 
     void record() override { TENON_CUDA(cuEventRecord, event.get(), device.queue()); }
     void wait() override { TENON_CUDA(cuEventSynchronize, event.get()); }
-    double secondsSince(const Event &earlier) const override {
-      float milliseconds = 0;
-      TENON_CUDA(cuEventElapsedTime, &milliseconds,
-                 static_cast<const CudaEvent &>(earlier).event.get(), event.get());
-      return milliseconds / 1e3;
-    }
 
     CudaDevice &device;
     Context::Owned<CUevent_st> event;
@@ -210,7 +223,7 @@ private:
 
   std::string gpuName;
   Context context;
-  Context::Owned<CUstream_st> stream;
+  Context::Owned<CUstream_st> stream, sideStream;
   std::vector<Context::Owned<CUmod_st>> modules;
   std::vector<Kernel> kernels;
   /// A kernel can wait for another by itself, but not for a copy.

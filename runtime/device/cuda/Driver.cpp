@@ -1,6 +1,7 @@
 #include "runtime/device/cuda/Driver.h"
 
 #include "runtime/Error.h"
+#include "runtime/Stopwatch.h"
 #include "runtime/device/cuda/Gpus.h"
 
 #include <dlfcn.h>
@@ -28,6 +29,7 @@ void lookUp(void *library, const char *symbol, Function &function) {
 }
 
 Driver openDriver() {
+  Stopwatch watch;
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     fail("no NVIDIA driver is installed (libcuda.so.1 cannot be opened)");
@@ -37,6 +39,7 @@ Driver openDriver() {
   TENON_DRIVER_FUNCTIONS(TENON_LOOK_UP)
   if (CUresult result = driver.cuInit(0); result != CUDA_SUCCESS)
     fail("the NVIDIA driver reports: {}", describe(driver, result));
+  driver.startSeconds = watch.lap();
   return driver;
 }
 

@@ -15,7 +15,6 @@ namespace tenon::cuda {
   X(cuDevicePrimaryCtxRetain)                                                                      \
   X(cuEventCreate)                                                                                 \
   X(cuEventDestroy)                                                                                \
-  X(cuEventElapsedTime)                                                                            \
   X(cuEventRecord)                                                                                 \
   X(cuEventSynchronize)                                                                            \
   X(cuFuncSetAttribute)                                                                            \
@@ -52,6 +51,7 @@ struct Driver {
 #define TENON_DECLARE(name) decltype(&::name) name;
   TENON_DRIVER_FUNCTIONS(TENON_DECLARE)
 #undef TENON_DECLARE
+  double startSeconds;
 };
 
 /// Opens and initializes the driver on first use, or fails saying why it cannot.

@@ -72,13 +72,7 @@ class Attention:
     def output(self, revision: str) -> Tensor:
         scope, config, numerics = self.scope, self.config, self.numerics
         rows = scope.norm("kv_norm", scope.quantized_linear("wkv", self.x))
-        rows = numerics.q8(self._rotate(rows, self.positions))
-        back = torch.arange(1 - config.sliding_window, 1, device=rows.device)
-        indices = (self.positions[:, None] + back).clamp_min(-1)
-        if self.ratio:
-            chosen = self.shared.selected[config.selector(self.layer)].indices
-            indices = torch.cat([indices, torch.where(chosen < 0, -1, chosen + len(rows))], 1)
-            rows = torch.cat([rows, self.shared.entries[config.owner(self.layer)]])
+        rows, indices = self._visible(numerics.q8(self._rotate(rows, self.positions)))
 
         sink = scope["attn_sink"]
         parts = zip(
@@ -95,6 +89,17 @@ class Attention:
         low_rank = numerics.bf(torch.einsum("tgk,gok->tgo", groups, down))
         return scope.quantized_linear("wo_b", low_rank.flatten(1))
 
+    def _visible(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Given the tokens' window rows: all rows to attend to, and each token's indices there."""
+        config = self.config
+        back = torch.arange(1 - config.sliding_window, 1, device=rows.device)
+        indices = (self.positions[:, None] + back).clamp_min(-1)
+        if self.ratio:
+            chosen = self.shared.selected[config.selector(self.layer)].indices
+            indices = torch.cat([indices, torch.where(chosen < 0, -1, chosen + len(rows))], 1)
+            rows = torch.cat([rows, self.shared.entries[config.owner(self.layer)]])
+        return rows, indices
+
     def _rotate(self, x: Tensor, positions: Tensor) -> Tensor:
         return rotate(self.numerics, x, positions, self.table)
 
@@ -102,13 +107,18 @@ class Attention:
         q = scope.quantized_linear("wq_b", self.low_rank_query)
         return self._rotate(q.reshape(len(q), -1, width), self.positions)
 
-    def _write_entries(self) -> None:
-        latents = compress(self.scope / "compressor", self.x, self.ratio)
-        starts = self.positions[: len(latents)] * self.ratio
+    def _entries(self, x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """An entry and an index key for each complete group."""
+        latents = compress(self.scope / "compressor", x, self.ratio)
+        starts = positions[:: self.ratio][: len(latents)]
         scope = self.scope / "indexer"
         keys = scope.norm("k_norm", scope.linear("wk", latents))
-        self.shared.entries[self.layer] = self.numerics.q4_entry(self._rotate(latents, starts))
-        self.shared.index_keys[self.layer] = self.numerics.q4_index(self._rotate(keys, starts))
+        entries = self.numerics.q4_entry(self._rotate(latents, starts))
+        return entries, self.numerics.q4_index(self._rotate(keys, starts))
+
+    def _write_entries(self) -> None:
+        made = self._entries(self.x, self.positions)
+        self.shared.entries[self.layer], self.shared.index_keys[self.layer] = made
 
     def _choose_entries(self) -> None:
         scope, config, numerics = self.scope / "indexer", self.config, self.numerics

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, normalizers
 from torch import Tensor
-from torch.nn.functional import pad
 
 from .config import Config
 from .weights import Scope
@@ -68,14 +67,14 @@ def multipliers(config: Config, layer: int) -> list[int]:
 
 def table_rows(config: Config, layer: int, id_of_token: Tensor, tokens: Tensor) -> Tensor:
     """[tokens, columns]"""
-    padding = int(id_of_token[config.engram_pad_token_id])
-    ids = id_of_token.to(tokens.device)[tokens]
+    id_of_token = id_of_token.to(tokens.device)
+    ids, padding = id_of_token[tokens], id_of_token[config.engram_pad_token_id]
     terms = [
-        pad(ids, (back, 0), value=padding)[: len(ids)] * multiplier
+        torch.cat([padding.expand(back), ids])[: len(ids)] * multiplier
         for back, multiplier in enumerate(multipliers(config, layer))
     ]
     hashes = torch.stack(list(itertools.accumulate(terms, torch.bitwise_xor))[1:], 1)
-    sizes = torch.tensor(primes(config, layer), device=ids.device)
+    sizes = torch.stack([ids.new_full((), prime) for prime in primes(config, layer)])
     return sizes.cumsum(0) - sizes + hashes.repeat_interleave(config.engram_n_heads, 1) % sizes
 
 

@@ -24,13 +24,16 @@ def expert(scope: Scope, x: Tensor, weight: Tensor | float) -> Tensor:
     return scope.quantized_linear("w2", scope.numerics.bf(weight * (silu(gate) * up)))
 
 
-def mixture(scope: Scope, x: Tensor, picks: Tensor) -> Tensor:
+def pick_weights(scope: Scope, x: Tensor, picks: Tensor) -> Tensor:
     config = scope.config
     weights = _affinities(scope, x).gather(1, picks)
     if config.norm_topk_prob and config.num_experts_per_tok > 1:
         weights = weights / (weights.sum(1, keepdim=True) + 1e-20)
-    weights = weights * config.routed_scaling_factor
+    return weights * config.routed_scaling_factor
 
+
+def mixture(scope: Scope, x: Tensor, picks: Tensor) -> Tensor:
+    weights = pick_weights(scope, x, picks)
     total = torch.zeros_like(x)
     for number in sorted(set(picks.flatten().tolist())):
         rows, slots = torch.where(picks == number)

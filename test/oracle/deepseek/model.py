@@ -54,6 +54,9 @@ class Model:
         attention.publish()
         return attention.output(self.revision)
 
+    def mixture(self, scope: Scope, x: Tensor, picks: Tensor) -> Tensor:
+        return experts.mixture(scope, x, picks)
+
     def head(self, state: Streams) -> Tensor:
         return streams.read(self.scope, "norm", state) @ self.scope.matrix("head").T
 
@@ -71,7 +74,7 @@ class Model:
 
             x = taps["ffn_in"] = streams.read(layer, "ffn_norm", state)
             picks = trace.choices[f"layers.{number}.experts"] = experts.route(layer / "ffn", x)
-            y = taps["ffn_out"] = experts.mixture(layer / "ffn", x, picks.indices)
+            y = taps["ffn_out"] = self.mixture(layer / "ffn", x, picks.indices)
             state = streams.write(layer, "ffn", state.vectors, y)
 
             taps |= {"out": state.vectors, "pre": state.read_weights}

@@ -35,7 +35,8 @@ def write(scope: Scope, sublayer: str, vectors: Tensor, y: Tensor) -> Streams:
     flat = vectors.flatten(1)
     mixes = flat @ scope[f"hc_{sublayer}_fn"].T * scope.mean_square(flat).rsqrt()
     sizes = [n, n, n * n]
-    scale = scope[f"hc_{sublayer}_scale"].repeat_interleave(torch.tensor(sizes, device=y.device))
+    scales = zip(scope[f"hc_{sublayer}_scale"], sizes, strict=True)
+    scale = torch.cat([value.expand(size) for value, size in scales])
     pre, post, comb = torch.split(mixes * scale + scope[f"hc_{sublayer}_base"], sizes, 1)
 
     comb = _sinkhorn(comb.reshape(-1, n, n), config.hc_sinkhorn_iters, config.hc_eps)
