@@ -78,6 +78,10 @@ void Config::refuse(std::string_view key, std::string_view rule) const {
   fail("in '{}', {}{} is {}, but {}", file, path, key, value ? describe(*value) : "missing", rule);
 }
 
+bool Config::is(std::string_view key, std::string_view json) const {
+  return has(key) && require(key) == nlohmann::json::parse(json);
+}
+
 bool Config::flag(std::string_view key) const {
   if (!require(key).is_boolean())
     refuse(key, "must be true or false");

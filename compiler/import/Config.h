@@ -20,6 +20,8 @@ constexpr Range kWidths{1, 1 << 20};
 constexpr Range kHeadCounts{1, 1 << 10};
 constexpr Range kHeadWidths{2, 1 << 10};
 constexpr Range kLayerCounts{1, 512};
+constexpr Range kExpertCounts{1, 4096};
+constexpr int64_t kMostPicks = 32;
 constexpr Range kVocabularies{1, 1 << 24};
 constexpr Range kLengths{1, 1 << 30};
 
@@ -37,6 +39,8 @@ public:
   Config textModel() const { return has("text_config") ? (*this)["text_config"] : *this; }
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
+  /// Whether the key has the value that `json` spells.
+  bool is(std::string_view key, std::string_view json) const;
   bool flag(std::string_view key) const;
   int64_t integer(std::string_view key, Range range) const;
   /// A number that float32 can hold. It must be positive, or with `orZero` not negative.

@@ -90,6 +90,9 @@ protected:
   Value gated(Activation activation, Value gate, Value up, mlir::FloatAttr limit = {});
   Value attend(Value query, mlir::ValueRange keys, mlir::ValueRange values, double scale,
                Value sink = {});
+  Value softcap(Value x, double cap) {
+    return map(x.getType(), {x}, [&](Scalar logit) { return tanh(logit / cap) * cap; });
+  }
   Value add(Value a, Value b) { return make<mlir::arith::AddFOp>(a, b); }
   Value splitHeads(Value x, int64_t heads) {
     return reshape(x, {kRows, heads, shapes::widthOf(x) / heads});

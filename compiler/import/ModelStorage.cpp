@@ -25,7 +25,10 @@ Value ModelBuilder::weight(const Name &name, ArrayRef<int64_t> shape, Moments mo
                            Type element) {
   // A tensor that is absent or of another type is reported when all are checked.
   Type stored = element == bf16 ? releasedType : element;
-  if (const StoredTensor *tensor = source.checkpoint ? source.checkpoint->find(name.text) : nullptr)
+  std::string first = name.text;
+  if (size_t slice = first.find("{}"); slice != std::string::npos)
+    first.replace(slice, 2, "0");
+  if (const StoredTensor *tensor = source.checkpoint ? source.checkpoint->find(first) : nullptr)
     stored = llvm::StringSwitch<Type>(tensor->type.dtype)
                  .Case("BF16", bf16)
                  .Case("F16", getF16Type())

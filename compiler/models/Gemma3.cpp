@@ -56,14 +56,16 @@ private:
         local ? RotaryKeys{"sliding_attention", "rope_local_base_freq", false} : RotaryKeys{};
     return {.rotary = readRotary(config, readRotaryWidth(config, headWidth, keys), keys),
             .scale = 1 / std::sqrt(config.number("query_pre_attn_scalar")),
+            .heads = heads,
             .window = local ? config.integer("sliding_window", kLengths) : 0,
             .normalizesHeads = true};
   }
 
-  Value block(const Name &l, const Attention &kind, Value h) override {
+  Value block(int64_t index, const Name &l, const Attention &kind, Value h) override {
     Value attended = attention(l["self_attn"], kind, norm(h, l["input_layernorm"]));
     h = add(h, norm(attended, l["post_attention_layernorm"]));
-    Value transformed = mlp(l["mlp"], norm(h, l["pre_feedforward_layernorm"]));
+    Value x = tap("ffn_in", norm(h, l["pre_feedforward_layernorm"]));
+    Value transformed = tap("ffn_out", feedForward(index, l["mlp"], x));
     return add(h, norm(transformed, l["post_feedforward_layernorm"]));
   }
 
@@ -71,8 +73,7 @@ private:
     Value logits = Llama::head(x, matrix);
     if (!config.has("final_logit_softcapping"))
       return logits;
-    double cap = config.number("final_logit_softcapping");
-    return map(logits.getType(), {logits}, [&](Scalar logit) { return tanh(logit / cap) * cap; });
+    return softcap(logits, config.number("final_logit_softcapping"));
   }
 };
 

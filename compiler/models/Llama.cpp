@@ -32,32 +32,34 @@ void Llama::build() {
   Value table = weight(body["embed_tokens.weight"], shape, tied ? unitLogits : Moments{0, 1}, bf16);
   Value h = embed(table);
   for (int64_t i = 0; i < layers; ++i)
-    layer(layerName(i), [&] { h = tap("out", block(body["layers"][i], attentionOf(i), h)); });
+    layer(layerName(i), [&] { h = tap("out", block(i, body["layers"][i], attentionOf(i), h)); });
   h = norm(h, body["norm"]);
   finish(head(h, tied ? table : weight(headName["weight"], shape, unitLogits, bf16)),
          config.integer("max_position_embeddings", kLengths));
 }
 
-Value Llama::block(const Name &l, const Attention &kind, Value h) {
+Value Llama::block(int64_t index, const Name &l, const Attention &kind, Value h) {
   h = add(h, attention(l["self_attn"], kind, norm(h, l["input_layernorm"])));
-  return add(h, mlp(l["mlp"], norm(h, l["post_attention_layernorm"])));
+  Value x = tap("ffn_in", norm(h, l["post_attention_layernorm"]));
+  return add(h, tap("ffn_out", feedForward(index, l["mlp"], x)));
 }
 
 Llama::Attention Llama::attentionOf(int64_t) {
-  return {readRotary(config, readRotaryWidth(config, headWidth)), 1 / std::sqrt(double(headWidth))};
+  return {readRotary(config, readRotaryWidth(config, headWidth)), 1 / std::sqrt(double(headWidth)),
+          heads};
 }
 
 Value Llama::attention(const Name &l, const Attention &kind, Value x) {
   constexpr std::string_view kKvHeads = "num_key_value_heads";
   int64_t kvHeads = config.has(kKvHeads) ? config.integer(kKvHeads, kHeadCounts) : heads;
-  if (heads % kvHeads != 0)
+  if (kind.heads % kvHeads != 0)
     config.refuse(kKvHeads, "must divide num_attention_heads");
   auto projectHeads = [&](const char *name, int64_t count) {
     return splitHeads(project(x, l[name], count * headWidth, "attention_bias"), count);
   };
 
   tap("attn_in", x);
-  Value q = projectHeads("q_proj", heads);
+  Value q = projectHeads("q_proj", kind.heads);
   Value k = projectHeads("k_proj", kvHeads);
   Value v = projectHeads("v_proj", kvHeads);
   if (kind.normalizesHeads) {
@@ -69,20 +71,22 @@ Value Llama::attention(const Name &l, const Attention &kind, Value x) {
   mlir::FlatSymbolRefAttr space = kind.window ? nullptr : rowSpace("tokens", 1);
   Value keys = space ? append("keys", k, space) : ring("keys", k, kind.window);
   Value values = space ? append("values", v, space) : ring("values", v, kind.window);
-  Value o = flatten(attend(q, keys, values, kind.scale));
+  Value o = flatten(gateHeads(l, attend(q, keys, values, kind.scale), x));
   return tap("attn_out", project(o, l["o_proj"], width, "attention_bias", kAttentionGain));
 }
 
-Value Llama::mlp(const Name &l, Value x) {
-  auto activation =
-      config.choose<Activation>(activationKey, {{"silu", Activation::Silu},
-                                                {"swish", Activation::Silu},
-                                                {"gelu_pytorch_tanh", Activation::GeluTanh},
-                                                {"gelu_new", Activation::GeluTanh}});
-  int64_t inner = config.integer("intermediate_size", kWidths);
-  Value gate = project(tap("ffn_in", x), l["gate_proj"], inner, "mlp_bias");
+Activation Llama::activation() const {
+  return config.choose<Activation>(activationKey, {{"silu", Activation::Silu},
+                                                   {"swish", Activation::Silu},
+                                                   {"gelu_pytorch_tanh", Activation::GeluTanh},
+                                                   {"gelu_new", Activation::GeluTanh}});
+}
+
+Value Llama::mlp(const Name &l, Value x, const char *widthKey) {
+  int64_t inner = config.integer(widthKey, kWidths);
+  Value gate = project(x, l["gate_proj"], inner, "mlp_bias");
   Value up = project(x, l["up_proj"], inner, "mlp_bias");
-  return tap("ffn_out", project(gated(activation, gate, up), l["down_proj"], width, "mlp_bias"));
+  return project(gated(activation(), gate, up), l["down_proj"], width, "mlp_bias");
 }
 
 Value Llama::project(Value x, const Name &name, int64_t outputs, const char *biasKey, double gain) {

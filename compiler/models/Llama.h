@@ -19,6 +19,7 @@ protected:
   struct Attention {
     Rotary rotary;
     double scale;
+    int64_t heads;
     /// 0 to see all earlier tokens.
     int64_t window = 0;
     bool normalizesHeads = false;
@@ -26,12 +27,18 @@ protected:
 
   virtual Attention attentionOf(int64_t index);
   virtual Value embed(Value table) { return gather(table, tokens); }
-  virtual Value block(const Name &l, const Attention &kind, Value h);
+  virtual Value block(int64_t index, const Name &l, const Attention &kind, Value h);
+  /// Takes the heads' results, and the input that they came from.
+  virtual Value gateHeads(const Name &l, Value o, Value x) { return o; }
+  virtual Value feedForward(int64_t index, const Name &l, Value x) {
+    return mlp(l, x, "intermediate_size");
+  }
   virtual Value head(Value x, Value matrix) { return contract(x, matrix, f32); }
 
   Value norm(Value x, const Name &name) { return rmsNorm(x, name, epsilon, normOffset); }
   Value attention(const Name &l, const Attention &kind, Value x);
-  Value mlp(const Name &l, Value x);
+  Activation activation() const;
+  Value mlp(const Name &l, Value x, const char *widthKey);
   /// Whether `layer_types` gives the layer a window, or `otherwise` if there is no such list.
   bool slides(int64_t index, llvm::function_ref<bool()> otherwise) const;
 

@@ -134,8 +134,7 @@ Decomposer::Results Decomposer::expand(CompressOp op) {
 static Scalar score(Scoring scoring, Scalar logit) {
   switch (scoring) {
   case Scoring::SqrtSoftplus:
-    // Above 20, softplus is the identity in float32, and the exponential would soon overflow.
-    return sqrt(where(logit > 20.0, logit, log1p(exp(logit))));
+    return sqrt(softplus(logit));
   case Scoring::Sigmoid:
     return sigmoid(logit);
   }

@@ -101,6 +101,8 @@ inline Scalar tanh(Scalar x) { return x.apply<mlir::math::TanhOp>(); }
 inline Scalar sin(Scalar x) { return x.apply<mlir::math::SinOp>(); }
 inline Scalar cos(Scalar x) { return x.apply<mlir::math::CosOp>(); }
 inline Scalar sigmoid(Scalar x) { return x.constant(1.0) / (exp(-x) + 1.0); }
+/// Above 20 it is the identity in float32, and the exponential would soon overflow.
+inline Scalar softplus(Scalar x) { return where(x > 20.0, x.wide(), log1p(exp(x))); }
 inline Scalar copySign(Scalar magnitude, Scalar sign) {
   return sign.make<mlir::math::CopySignOp>(magnitude.wide().get(), sign.wide().get());
 }

@@ -92,3 +92,40 @@ def test_real_chat(tenon: Tenon, real_weights: Path) -> None:
     reply = json.loads(tenon.call("run", exact.path, "-n", 32, json=True, **options))
     assert reply["tokens"] == want.tolist()
     assert "Paris" in tenon.call("run", native.path, "-n", 32, **options)
+
+
+LAGUNA = configs.changed(
+    configs.tiny("qwen3"),
+    model_type="laguna",
+    num_hidden_layers=3,
+    num_key_value_heads=2,
+    head_dim=32,
+    layer_types=["full_attention", "sliding_attention", "sliding_attention"],
+    num_attention_heads_per_layer=[4, 6, 2],
+    sliding_window=11,
+    num_experts=5,
+    num_experts_per_tok=2,
+    moe_intermediate_size=24,
+    shared_expert_intermediate_size=40,
+    rope_theta=None,
+    rope_scaling=None,
+    rope_parameters=None,
+)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{}, {"gating": "per-element"}, {"moe_router_logit_softcapping": 0.5, "attention_bias": True}],
+    ids=str,
+)
+def test_laguna_options(tenon: Tenon, values: dict[str, object]) -> None:
+    artifact = tenon.compile_config(LAGUNA | values, numerics="exact")
+    device = oracle_device(tenon)
+    import torch
+
+    from oracle import dense
+
+    tokens = np.random.default_rng(0).integers(LAGUNA["vocab_size"], size=50)
+    with tenon.folder() as folder:
+        want = dense.logits(artifact.synth(folder), tokens, torch.float32, device)
+    assert_close(artifact.score(tokens, steps=[30, 1, 5])["logits"], want, 2e-4)

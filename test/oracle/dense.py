@@ -1,4 +1,4 @@
-"""Llama, Qwen3 and Gemma 3, as transformers computes them."""
+"""A family as transformers computes it."""
 
 from pathlib import Path
 from typing import Any

@@ -74,8 +74,8 @@ void Settings::readAttention(const Config &config) {
 }
 
 void Settings::readExperts(const Config &config) {
-  experts.count = config.integer("n_routed_experts", {1, 4096});
-  experts.picks = config.integer("num_experts_per_tok", {1, std::min<int64_t>(experts.count, 32)});
+  experts.count = config.integer("n_routed_experts", kExpertCounts);
+  experts.picks = config.integer("num_experts_per_tok", {1, std::min(experts.count, kMostPicks)});
   experts.width = readBlocks(config, "moe_intermediate_size");
   experts.scale = config.number("routed_scaling_factor");
   experts.limit = config.number("swiglu_limit", /*orZero=*/true);

@@ -1,0 +1,91 @@
+// Laguna: Qwen3's attention with a gate on each head, mostly in windows, and a mixture of experts.
+#include "compiler/models/Families.h"
+#include "compiler/models/Llama.h"
+
+namespace tenon::models {
+namespace {
+
+constexpr std::string_view kDefaults = R"({
+  "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 131072,
+  "sliding_window": 512, "gating": true, "num_experts": 256, "num_experts_per_tok": 8,
+  "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512,
+  "moe_routed_scaling_factor": 1, "moe_router_logit_softcapping": 0,
+  "rope_parameters": {"full_attention": {"rope_theta": 500000, "partial_rotary_factor": 0.5},
+                      "sliding_attention": {"rope_theta": 10000, "partial_rotary_factor": 1}}
+})";
+
+class Laguna : public Llama {
+public:
+  explicit Laguna(Import &source) : Llama(source, source.config.withDefaults(kDefaults)) {
+    config.allowOnly(R"({"moe_apply_router_weight_on_input": false, "norm_topk_prob": true,
+      "use_bidirectional_attention": false, "mlp_bias": false, "rope_scaling": null})");
+  }
+
+private:
+  Attention attentionOf(int64_t index) override {
+    constexpr std::string_view kHeads = "num_attention_heads_per_layer";
+    std::vector<int64_t> counts = config.integers(kHeads, kHeadCounts);
+    if (config.has(kHeads) && std::ssize(counts) != layers)
+      config.refuse(kHeads, "needs an entry for each layer");
+    bool local = slides(index, [] { return false; });
+    RotaryKeys keys{local ? "sliding_attention" : "full_attention"};
+    return {.rotary = readRotary(config, readRotaryWidth(config, headWidth, keys), keys),
+            .scale = 1 / std::sqrt(double(headWidth)),
+            .heads = counts.empty() ? heads : counts[index],
+            .window = local ? config.integer("sliding_window", kLengths) : 0,
+            .normalizesHeads = true};
+  }
+
+  Value gateHeads(const Name &l, Value o, Value x) override {
+    bool perHead = config.is("gating", "true") ||
+                   config.choose<bool>("gating", {{"per-head", true}, {"per-element", false}});
+    int64_t count = shapes::shapeOf(o)[1];
+    Value gate = linear(x, l["g_proj"], perHead ? count : count * headWidth);
+    gate = map(gate.getType(), {gate}, [](Scalar logit) { return softplus(logit); });
+    return map(o.getType(), {o, perHead ? gate : splitHeads(gate, count)},
+               [](Scalar result, Scalar factor) { return result * factor; });
+  }
+
+  bool isSparse(int64_t index) const {
+    constexpr std::string_view kKey = "mlp_layer_types";
+    if (!config.has(kKey))
+      return index > 0;
+    std::vector<std::string> types = config.texts(kKey);
+    if (std::ssize(types) != layers || (types[index] != "dense" && types[index] != "sparse"))
+      config.refuse(kKey, "needs dense or sparse for each layer");
+    return types[index] == "sparse";
+  }
+
+  Value feedForward(int64_t index, const Name &l, Value x) override {
+    if (!isSparse(index))
+      return Llama::feedForward(index, l, x);
+    int64_t count = config.integer("num_experts", kExpertCounts);
+    int64_t picks = config.integer("num_experts_per_tok", {1, std::min(count, kMostPicks)});
+    int64_t inner = config.integer("moe_intermediate_size", kWidths);
+
+    Value logits = linear(x, l["gate"], count, f32);
+    if (double cap = config.number("moe_router_logit_softcapping", /*orZero=*/true); cap > 0)
+      logits = softcap(logits, cap);
+    auto router = make<RouterOp>(
+        tensorOf({kRows, picks}, i32), tensorOf({kRows, picks}, f32), Scoring::Sigmoid, logits,
+        weight(l["experts.e_score_correction_bias"], count, {0, 0.01}, f32),
+        llvm::APFloat(float(config.number("moe_routed_scaling_factor"))), /*normalize=*/true);
+    Value shared = mlp(l["shared_expert"], x, "shared_expert_intermediate_size");
+    auto routed = [&](const char *name, int64_t outputs, int64_t inputs) {
+      return weight(l["experts.{}"][name]["weight"], {count, outputs, inputs},
+                    {0, deviationFor(inputs)}, bf16);
+    };
+    return make<ExpertsOp>(x.getType(), activation(), x, tap("experts", router.getRoutes()),
+                           router.getWeights(), routed("gate_proj", inner, width),
+                           routed("up_proj", inner, width), routed("down_proj", width, inner),
+                           shared, mlir::FloatAttr(), mlir::FlatSymbolRefAttr());
+  }
+};
+
+} // namespace
+
+Family laguna() {
+  return {{"laguna"}, [](Import &source) { Laguna(source).build(); }};
+}
+
+} // namespace tenon::models
