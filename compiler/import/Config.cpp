@@ -78,6 +78,16 @@ void Config::refuse(std::string_view key, std::string_view rule) const {
   fail("in '{}', {}{} is {}, but {}", file, path, key, value ? describe(*value) : "missing", rule);
 }
 
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> names;
+  if (!object)
+    return names;
+  for (const auto &[name, value] : object->items())
+    if (!value.is_null())
+      names.push_back(name);
+  return names;
+}
+
 bool Config::is(std::string_view key, std::string_view json) const {
   return has(key) && require(key) == nlohmann::json::parse(json);
 }

@@ -39,6 +39,8 @@ public:
   Config textModel() const { return has("text_config") ? (*this)["text_config"] : *this; }
 
   bool has(std::string_view key) const { return find(key) != nullptr; }
+  /// Those of this object, without its defaults.
+  std::vector<std::string> keys() const;
   /// Whether the key has the value that `json` spells.
   bool is(std::string_view key, std::string_view json) const;
   bool flag(std::string_view key) const;

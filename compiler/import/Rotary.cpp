@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-enum class Scaling : uint8_t { None, Linear, Llama3, Yarn };
+enum class Scaling : uint8_t { None, Linear, Llama3, Yarn, Proportional };
 
 /// The settings that belong to this kind of layer alone. May be empty.
 Config ownParameters(const Config &config, const RotaryKeys &keys) {
@@ -39,8 +39,11 @@ Scaling readScaling(const Config &parameters) {
   const char *key = parameters.has("type") && !parameters.has("rope_type") ? "type" : "rope_type";
   if (!parameters.has(key) && !parameters.has("factor"))
     return None;
-  return parameters.choose<Scaling>(
-      key, {{"default", None}, {"linear", Linear}, {"llama3", Llama3}, {"yarn", Yarn}});
+  return parameters.choose<Scaling>(key, {{"default", None},
+                                          {"linear", Linear},
+                                          {"llama3", Llama3},
+                                          {"yarn", Yarn},
+                                          {"proportional", Proportional}});
 }
 
 /// Slows a frequency by `factor`, but for the share `kept`. The references work in float32, and at
@@ -79,12 +82,28 @@ void scaleAsYarn(Rotary &rotary, const Config &given, double trained, double bas
                                                : 1 + 0.1 * std::log(std::max(factor, 1.0)));
 }
 
+void scaleInProportion(Rotary &rotary, const Config &parameters, const Config &config) {
+  constexpr std::string_view kKey = "partial_rotary_factor";
+  const Config &place = parameters.has(kKey) ? parameters : config;
+  double share = place.has(kKey) ? place.number(kKey) : 1;
+  if (share > 1)
+    place.refuse(kKey, "must be at most 1");
+  auto turning = size_t(share * double(rotary.frequencies.size()));
+  for (size_t i = 0; i < rotary.frequencies.size(); ++i)
+    rotary.frequencies[i] =
+        i < turning ? rotary.frequencies[i] /
+                          float(parameters.has("factor") ? parameters.number("factor") : 1)
+                    : 0;
+}
+
 } // namespace
 
 int64_t readRotaryWidth(const Config &config, int64_t headWidth, const RotaryKeys &keys) {
   constexpr std::string_view kKey = "partial_rotary_factor";
+  // That kind pairs all channels, and holds some of them still.
+  bool pairsAll = readScaling(scalingParameters(config, keys)) == Scaling::Proportional;
   for (const Config &place : {ownParameters(config, keys), config["rope_parameters"], config}) {
-    if (!place.has(kKey))
+    if (pairsAll || !place.has(kKey))
       continue;
     double width = std::floor(double(headWidth) * place.number(kKey));
     if (width < 2 || width > double(headWidth) || std::fmod(width, 2) != 0)
@@ -117,6 +136,9 @@ Rotary readRotary(const Config &config, int64_t rotaryWidth, const RotaryKeys &k
     break;
   case Scaling::Llama3:
     scaleAsLlama3(rotary, parameters, trained());
+    break;
+  case Scaling::Proportional:
+    scaleInProportion(rotary, parameters, config);
     break;
   case Scaling::Yarn:
     scaleAsYarn(rotary, parameters, trained(), base);

@@ -6,6 +6,7 @@ namespace tenon::models {
 
 Family deepSeekV41();
 Family gemma3();
+Family gemma4();
 Family laguna();
 Family llama();
 Family qwen3();

@@ -70,7 +70,8 @@ private:
         tensorOf({kRows, picks}, i32), tensorOf({kRows, picks}, f32), Scoring::Sigmoid, logits,
         weight(l["experts.e_score_correction_bias"], count, {0, 0.01}, f32),
         llvm::APFloat(float(config.number("moe_routed_scaling_factor"))), /*normalize=*/true);
-    Value shared = mlp(l["shared_expert"], x, "shared_expert_intermediate_size");
+    Value shared =
+        mlp(l["shared_expert"], x, config.integer("shared_expert_intermediate_size", kWidths));
     auto routed = [&](const char *name, int64_t outputs, int64_t inputs) {
       return weight(l["experts.{}"][name]["weight"], {count, outputs, inputs},
                     {0, deviationFor(inputs)}, bf16);

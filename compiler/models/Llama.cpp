@@ -39,7 +39,7 @@ void Llama::build() {
 }
 
 Value Llama::block(int64_t index, const Name &l, const Attention &kind, Value h) {
-  h = add(h, attention(l["self_attn"], kind, norm(h, l["input_layernorm"])));
+  h = add(h, attention(index, l["self_attn"], kind, norm(h, l["input_layernorm"])));
   Value x = tap("ffn_in", norm(h, l["post_attention_layernorm"]));
   return add(h, tap("ffn_out", feedForward(index, l["mlp"], x)));
 }
@@ -49,7 +49,7 @@ Llama::Attention Llama::attentionOf(int64_t) {
           heads};
 }
 
-Value Llama::attention(const Name &l, const Attention &kind, Value x) {
+Value Llama::attention(int64_t, const Name &l, const Attention &kind, Value x) {
   constexpr std::string_view kKvHeads = "num_key_value_heads";
   int64_t kvHeads = config.has(kKvHeads) ? config.integer(kKvHeads, kHeadCounts) : heads;
   if (kind.heads % kvHeads != 0)
@@ -69,8 +69,8 @@ Value Llama::attention(const Name &l, const Attention &kind, Value x) {
   q = rope(q, kind.rotary);
   k = rope(k, kind.rotary);
   mlir::FlatSymbolRefAttr space = kind.window ? nullptr : rowSpace("tokens", 1);
-  Value keys = space ? append("keys", k, space) : ring("keys", k, kind.window);
-  Value values = space ? append("values", v, space) : ring("values", v, kind.window);
+  Value keys = keep("keys", k, kind, space);
+  Value values = keep("values", v, kind, space);
   Value o = flatten(gateHeads(l, attend(q, keys, values, kind.scale), x));
   return tap("attn_out", project(o, l["o_proj"], width, "attention_bias", kAttentionGain));
 }
@@ -82,8 +82,7 @@ Activation Llama::activation() const {
                                                    {"gelu_new", Activation::GeluTanh}});
 }
 
-Value Llama::mlp(const Name &l, Value x, const char *widthKey) {
-  int64_t inner = config.integer(widthKey, kWidths);
+Value Llama::mlp(const Name &l, Value x, int64_t inner) {
   Value gate = project(x, l["gate_proj"], inner, "mlp_bias");
   Value up = project(x, l["up_proj"], inner, "mlp_bias");
   return project(gated(activation(), gate, up), l["down_proj"], width, "mlp_bias");

@@ -28,17 +28,24 @@ protected:
   virtual Attention attentionOf(int64_t index);
   virtual Value embed(Value table) { return gather(table, tokens); }
   virtual Value block(int64_t index, const Name &l, const Attention &kind, Value h);
+  virtual Value attention(int64_t index, const Name &l, const Attention &kind, Value x);
   /// Takes the heads' results, and the input that they came from.
   virtual Value gateHeads(const Name &l, Value o, Value x) { return o; }
   virtual Value feedForward(int64_t index, const Name &l, Value x) {
-    return mlp(l, x, "intermediate_size");
+    return mlp(l, x, config.integer("intermediate_size", kWidths));
   }
   virtual Value head(Value x, Value matrix) { return contract(x, matrix, f32); }
 
   Value norm(Value x, const Name &name) { return rmsNorm(x, name, epsilon, normOffset); }
-  Value attention(const Name &l, const Attention &kind, Value x);
+  Value project(Value x, const Name &name, int64_t outputs, const char *biasKey, double gain = 1);
+  /// Commits `rows` to a ring, or without a window to a cache of all tokens in `space`.
+  Value keep(llvm::StringRef name, Value rows, const Attention &kind, mlir::FlatSymbolRefAttr space,
+             const Storage &storage = {}) {
+    return kind.window ? ring(name, rows, kind.window, storage)
+                       : append(name, rows, space, storage);
+  }
   Activation activation() const;
-  Value mlp(const Name &l, Value x, const char *widthKey);
+  Value mlp(const Name &l, Value x, int64_t inner);
   /// Whether `layer_types` gives the layer a window, or `otherwise` if there is no such list.
   bool slides(int64_t index, llvm::function_ref<bool()> otherwise) const;
 
@@ -48,9 +55,6 @@ protected:
   double normOffset = 0;
   const char *activationKey = "hidden_act";
   Name body = "model", headName = "lm_head";
-
-private:
-  Value project(Value x, const Name &name, int64_t outputs, const char *biasKey, double gain = 1);
 };
 
 } // namespace tenon::models

@@ -113,19 +113,42 @@ LAGUNA = configs.changed(
 )
 
 
-@pytest.mark.parametrize(
-    "values",
-    [{}, {"gating": "per-element"}, {"moe_router_logit_softcapping": 0.5, "attention_bias": True}],
-    ids=str,
-)
-def test_laguna_options(tenon: Tenon, values: dict[str, object]) -> None:
-    artifact = tenon.compile_config(LAGUNA | values, numerics="exact")
+GEMMA4 = {
+    "model_type": "gemma4_text",
+    "vocab_size": 320,
+    "vocab_size_per_layer_input": 320,
+    "hidden_size": 48,
+    "hidden_size_per_layer_input": 8,
+    "intermediate_size": 40,
+    "num_hidden_layers": 5,
+    "layer_types": ["sliding_attention", "full_attention"] + ["sliding_attention"] * 3,
+    "num_kv_shared_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "global_head_dim": 32,
+    "sliding_window": 11,
+}
+OPTIONS = {
+    "laguna": LAGUNA,
+    "gate-per-element": LAGUNA | {"gating": "per-element"},
+    "capped-router": LAGUNA | {"moe_router_logit_softcapping": 0.5, "attention_bias": True},
+    "gemma4": GEMMA4,
+    "keys-as-values": GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
+    "plain-gemma4": GEMMA4 | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 0},
+    "per-layer-config": GEMMA4 | {"per_layer_config": {n: {"head_dim": 24} for n in "14"}},
+}
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_options(tenon: Tenon, name: str) -> None:
+    artifact = tenon.compile_config(OPTIONS[name], numerics="exact")
     device = oracle_device(tenon)
     import torch
 
     from oracle import dense
 
-    tokens = np.random.default_rng(0).integers(LAGUNA["vocab_size"], size=50)
+    tokens = np.random.default_rng(0).integers(OPTIONS[name]["vocab_size"], size=50)
     with tenon.folder() as folder:
         want = dense.logits(artifact.synth(folder), tokens, torch.float32, device)
     assert_close(artifact.score(tokens, steps=[30, 1, 5])["logits"], want, 2e-4)
