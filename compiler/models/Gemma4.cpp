@@ -63,12 +63,16 @@ private:
       int64_t number = 0;
       if (!llvm::to_integer(name, number, 10))
         all.refuse(name, "its key must be the number of a layer");
-      for (const std::string &key :
-           number == index ? all[name].keys() : std::vector<std::string>()) {
-        if (key != "head_dim" && key != kCount)
-          all[name].refuse(key, "that cannot differ by layer");
-        (key == kCount ? own.kvCount : own.width) =
-            all[name].integer(key, key == kCount ? kHeadCounts : kHeadWidths);
+      if (number != index)
+        continue;
+      Config overrides = all[name];
+      for (const std::string &key : overrides.keys()) {
+        if (key == "head_dim")
+          own.width = overrides.integer(key, kHeadWidths);
+        else if (key == kCount)
+          own.kvCount = overrides.integer(key, kHeadCounts);
+        else
+          overrides.refuse(key, "that cannot differ by layer");
       }
     }
     if (heads % own.kvCount != 0)

@@ -170,7 +170,7 @@ void Flash::startScores(const Var &scores, Val queryStage, Val group, Val stage)
 void Flash::storeResults(const Run &run, Val firstQuery, Val channel, Val sums, Val factors) {
   constexpr int64_t kQueriesAtOnce = kWarp / Panels::kChunks;
   // The shuffle keeps all these addresses from being computed once and then spilled.
-  Val id = task.make<tile::ShuffleOp>(task.team.id.type(), task.team.id, task.team.id % kWarp);
+  Val id = fromLane(task.team.id, task.team.id % kWarp);
   Val warp = id / kWarp, lane = id % kWarp, chunk = lane % Panels::kChunks;
   Panels mine{staging.at(warp, kStagingBytes), kWarpQueries};
   for (int64_t first = 0; first < 2 * sums.lanes(); first += Panels::kColumns) {

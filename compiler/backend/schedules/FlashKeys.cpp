@@ -38,7 +38,7 @@ private:
   Val find(Val tile) const;
   /// Makes `places` those of `tile`. It must be called for each tile in turn.
   void advanceTo(Val tile);
-  Val placeOf(Val key) const { return task.make<tile::ShuffleOp>(lane.type(), places.get(), key); }
+  Val placeOf(Val key) const { return fromLane(places.get(), key); }
   void copy(Val tile, Panels to) const;
   /// `after` is 0, and holds the loads back until it is known.
   void fetch(int64_t batch, Val after);
@@ -105,9 +105,7 @@ void Loader::advanceTo(Val tile) {
   Val number = (tile - source.firstTile) % tilesFound(), all = found.get(), word = all[0];
   for (int64_t i = 1; i < lookups; ++i)
     word = select(number >= i * perWord, all[i], word);
-  places.set(perWord == 1 ? word
-                          : task.make<tile::ShuffleOp>(lane.type(), word,
-                                                       number % perWord * share + lane % share));
+  places.set(perWord == 1 ? word : fromLane(word, number % perWord * share + lane % share));
   task.when(tilesFound() == 1 ? task.truth(true)
                               : (number == tilesFound() - 1) & (tile + 1 < source.endTile),
             [&] { found.set(find(tile + 1)); });

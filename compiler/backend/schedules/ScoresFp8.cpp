@@ -5,10 +5,6 @@ namespace tenon::backend {
 /// What is left of an exponent field of eight bits when it is written in five.
 constexpr int64_t kRebias = 127 - 15;
 
-static Val pickBytes(Val low, Val high, Val nibbles) {
-  return low.owner().make<tile::PickBytesOp>(low.type(), low, high, nibbles);
-}
-
 static Val either(Val a, Val b) { return a | b; }
 
 bool suitsFp8(const Storage &storage) {

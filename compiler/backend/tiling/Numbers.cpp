@@ -164,6 +164,10 @@ Val multiplyPairs(Val lhs, Val rhs) {
   return join(products);
 }
 
+Val pickBytes(Val low, Val high, Val nibbles) {
+  return low.owner().make<tile::PickBytesOp>(low.type(), low, high, nibbles);
+}
+
 Val fastExp2(Val powers) {
   SmallVector<Val> lanes;
   for (int64_t lane = 0; lane < powers.lanes(); ++lane)

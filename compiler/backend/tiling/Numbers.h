@@ -29,6 +29,9 @@ inline Val powerPair(Val exponent) { return exponent * 0x00800080; }
 /// Multiplies words of two bfloat16.
 Val multiplyPairs(Val lhs, Val rhs);
 
+/// As `tile.pick_bytes`.
+Val pickBytes(Val low, Val high, Val nibbles);
+
 /// 2 to the power of each lane, as the GPU approximates it.
 Val fastExp2(Val powers);
 

@@ -6,7 +6,7 @@
 
 namespace tenon::backend {
 
-static Val fromLane(Val value, Val lane) {
+Val fromLane(Val value, Val lane) {
   Builder &b = value.owner();
   if (value.type().isF32())
     return fromLane(value.asBits(), lane).asFloat();

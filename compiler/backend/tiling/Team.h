@@ -10,6 +10,9 @@ class Task;
 /// are a multiple of `stride` apart.
 Val reduceAcrossLanes(Val value, int64_t width, Combine combine, int64_t stride = 1);
 
+/// The scalar that another lane of the warp passes.
+Val fromLane(Val value, Val lane);
+
 /// For a word that all lanes of a warp have alike. It shows ptxas that they do, so that it keeps
 /// what follows from it in uniform registers.
 Val uniform(Val word);

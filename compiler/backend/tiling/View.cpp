@@ -120,7 +120,7 @@ Val View::decodeEight(const Raw &raw) const {
   // it.
   auto spreadBytes = [&](Val low, Val high, int64_t first, int64_t second) {
     Val nibbles = task.i32((first * 0x11 + 0x80) | (second * 0x11 + 0x80) << 8);
-    return task.make<tile::PickBytesOp>(low.type(), low, high, nibbles);
+    return pickBytes(low, high, nibbles);
   };
   SmallVector<Val> moved;
   for (int64_t i = 0; i < 4; ++i) {
