@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rows import TENON, Results
+from rows import IN_FORMAT, TENON, Results
 
 BENCH = Path(__file__).resolve().parent
 CANDIDATES = ".candidates"
@@ -106,6 +106,8 @@ class Compiler:
         source = kernel_source(model)
         if not source.exists():
             source = scratch / "model"
-            call(tenon, "synth", preset(model), "-o", source, "--headers-only")
+            base, _, format = model.partition(IN_FORMAT)
+            quantized = ["--format", format] * bool(format)
+            call(tenon, "synth", preset(base), "-o", source, "--headers-only", *quantized)
         options = ["--target", self.target, *["--candidates"] * (name != model)]
         return [tenon, "compile", source, *options, "-o", self.kit.artifact(name)]

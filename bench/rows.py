@@ -5,6 +5,8 @@ from dataclasses import dataclass
 V41, V41_OTHER = "deepseek-v4.1-one-gpu", "deepseek-v4.1-other-widths"
 LLAMA_1B, LLAMA_8B, GEMMA = "llama-3.2-1b", "llama-3.1-8b", "gemma-3-1b"
 QWEN_SMALL, QWEN_8B = "qwen3-0.6b", "qwen3-8b"
+# Between the name of a preset and that of a weight format.
+IN_FORMAT = "@"
 INDEXER, SPARSE = "indexer", "sparse-attention"
 
 TITLES = {

@@ -1,9 +1,12 @@
 #include "compiler/Driver.h"
 
-#include "compiler/DriverInput.h"
+#include "compiler/Compilation.h"
 #include "compiler/DriverInterface.h"
 #include "compiler/backend/Backend.h"
 #include "compiler/backend/tiling/Tuning.h"
+#include "compiler/import/Formats.h"
+#include "compiler/import/GgufModel.h"
+#include "compiler/import/Quantization.h"
 #include "compiler/import/Sources.h"
 #include "compiler/passes/Passes.h"
 #include "runtime/Files.h"
@@ -13,42 +16,12 @@
 #include "runtime/device/Machine.h"
 #include "runtime/text/SyntheticTokenizer.h"
 
-#include <llvm/Support/SourceMgr.h>
 #include <mlir/Pass/PassManager.h>
 
 using namespace mlir;
 
 namespace tenon::driver {
 namespace {
-
-/// A model on its way through the passes. Diagnostics go to standard error as they arise.
-class Compilation {
-public:
-  explicit Compilation(const InputOptions &input) : diagnostics(sources, &context) {
-    load(registerModelDialects);
-    context.printOpOnDiagnostic(false);
-    module = loadModel(input, context, sources, artifact);
-    if (!module || failed(findModel(*module)))
-      throw Diagnosed();
-    // Loaded only now, so that a model cannot be written in them.
-    load(registerBackendDialects);
-  }
-
-  void load(void (*registerDialects)(DialectRegistry &)) {
-    DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.loadAllAvailableDialects();
-  }
-
-  func::FuncOp model() { return *module->getOps<func::FuncOp>().begin(); }
-
-  MLIRContext context;
-  llvm::SourceMgr sources;
-  SourceMgrDiagnosticHandler diagnostics;
-  fb::ArtifactT artifact;
-  OwningOpRef<ModuleOp> module;
-};
 
 void run(ModuleOp module, function_ref<void(OpPassManager &)> addPasses) {
   auto passes = PassManager::on<ModuleOp>(module.getContext());
@@ -112,8 +85,8 @@ bool isTuned(const fb::ArtifactT &artifact) {
 }
 
 /// Takes a copy of the decomposed model as far as `options` ask.
-OwningOpRef<ModuleOp> lower(ModuleOp decomposed, const Target &target,
-                            const CompileOptions &options, const Tuning &tuning) {
+OwningOpRef<ModuleOp> lowerFor(ModuleOp decomposed, const Target &target,
+                               const CompileOptions &options, const Tuning &tuning) {
   Emit emit = options.emit;
   OwningOpRef<ModuleOp> module = decomposed.clone();
   if (options.candidates)
@@ -144,15 +117,61 @@ void write(const CompileOptions &options, ModuleOp module) {
   write(options, text);
 }
 
+/// Gives the format to each cache that attention reads and that has none.
+void quantizeCaches(ModuleOp module, StringRef name) {
+  FormatOp format = models::declare(module, models::namedFormat(module.getContext(), name));
+  SymbolTable symbols(module);
+  module.walk([&](AttentionOp attention) {
+    for (Value view : llvm::concat<Value>(attention.getKeys(), attention.getValues())) {
+      auto cache = symbols.lookup<CacheOp>(cast<ViewType>(view.getType()).getCache().getAttr());
+      if (int64_t width = cache.getRow().getShape().back(); width % format.getBlockSize() != 0)
+        fail(
+            "--cache-format needs heads whose width is a multiple of {}, but those of '{}' have {}",
+            format.getBlockSize(), cache.getSymName().str(), width);
+      if (!cache.getFormat())
+        cache.setFormat(name);
+    }
+  });
+}
+
 } // namespace
 
-void compile(const CompileOptions &options) {
+Compilation::Compilation() : diagnostics(sources, &context) {
+  load(registerModelDialects);
+  context.printOpOnDiagnostic(false);
+}
+
+Compilation::Compilation(const InputOptions &input) : Compilation() {
+  module = loadModel(input, context, sources, artifact);
+  finishLoading();
+}
+
+Compilation::Compilation(function_ref<void(ModuleOp)> build) : Compilation() {
+  module = ModuleOp::create(UnknownLoc::get(&context));
+  build(*module);
+  finishLoading();
+}
+
+void Compilation::load(void (*registerDialects)(DialectRegistry &)) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+}
+
+void Compilation::finishLoading() {
+  if (!module || failed(findModel(*module)))
+    throw Diagnosed();
+  // Loaded only now, so that a model cannot be written in them.
+  load(registerBackendDialects);
+}
+
+void Compilation::lower(const CompileOptions &options) {
   std::vector<Target> targets = parseTargets(options);
   Tuning tuning = options.tuning.empty() ? Tuning() : readTuningFor(options.tuning, targets);
-  Compilation compilation({options.model, options.weights, options.revision, options.taps});
-  ModuleOp module = *compilation.module;
-  fb::ArtifactT &artifact = compilation.artifact;
-  run(module, [&](OpPassManager &passes) {
+  if (options.fp8Caches)
+    quantizeCaches(*module, models::kFp8Rows);
+  run(*module, [&](OpPassManager &passes) {
     passes.addPass(createOwnershipPass());
     if (options.emit != Emit::Model)
       passes.addPass(createInlineLayersPass());
@@ -160,43 +179,58 @@ void compile(const CompileOptions &options) {
       passes.addPass(createExactNumericsPass());
   });
   if (options.emit == Emit::Model)
-    return write(options, module);
+    return write(options, *module);
 
   artifact.compiler_version = TENON_VERSION;
   artifact.numerics = options.exact ? "exact" : "native";
-  describeInterface(compilation.model(), artifact);
+  describeInterface(model(), artifact);
   // Decomposition depends on neither the target nor the step, so it is done once for all.
-  run(module, [](OpPassManager &passes) {
+  run(*module, [](OpPassManager &passes) {
     passes.addPass(createDecomposePass());
     passes.addPass(createCheckCorePass());
   });
   for (const Target &target : targets) {
-    OwningOpRef<ModuleOp> lowered = lower(module, target, options, tuning);
+    OwningOpRef<ModuleOp> lowered = lowerFor(*module, target, options, tuning);
     if (options.emit == Emit::Cuda)
       return write(options, emitCudaSource(*lowered, target));
     if (options.emit != Emit::Artifact)
       return write(options, *lowered);
     artifact.targets.push_back(emitTarget(*lowered, target, artifact));
   }
-  writeArtifact(options.output, artifact);
   if (!tuning.schedules.empty() && !isTuned(artifact))
     fmt::print(stderr, "warning: no choice in '{}' applies to this model\n", options.tuning);
+}
+
+void compile(const CompileOptions &options) {
+  // A wrong target is reported before a model is fetched.
+  parseTargets(options);
+  Compilation compilation(
+      InputOptions{options.model, options.weights, options.revision, options.taps});
+  compilation.lower(options);
+  if (options.emit != Emit::Artifact)
+    return;
+  const fb::ArtifactT &artifact = compilation.artifact;
+  writeArtifact(options.output, artifact);
   if (!artifact.revision.empty())
     fmt::print(stderr, "Compiled {} as revision {}.\n", artifact.model, artifact.revision);
 }
 
 void synthesize(const SynthesizeOptions &options) {
-  Compilation compilation({.model = options.model, .configOnly = true});
+  Compilation compilation(
+      InputOptions{.model = options.model, .configOnly = true, .format = options.format});
   fb::ArtifactT &artifact = compilation.artifact;
   describeInterface(compilation.model(), artifact);
   if (artifact.tokenizer.empty() && artifact.vocabulary > 0)
     artifact.tokenizer = synthesizeTokenizer(artifact.vocabulary);
-  SynthOptions synth{
-      .seed = options.seed,
-      .headersOnly = options.headersOnly,
-      .files = {{"config.json", artifact.config}, {"tokenizer.json", artifact.tokenizer}}};
-  std::erase_if(synth.files, [](const auto &file) { return file.second.empty(); });
-  writeSeededCheckpoint(options.output, listWeights(*compilation.module), synth);
+  WriterOptions writer = optionsFor(artifact);
+  writer.headersOnly = options.headersOnly;
+  writeSeededCheckpoint(options.output, listWeights(*compilation.module), options.seed, writer);
+}
+
+std::vector<std::string> seededFormats() {
+  std::vector<std::string> names = models::ggufMixes();
+  llvm::append_range(names, llvm::make_first_range(models::quantizationPresets()));
+  return names;
 }
 
 } // namespace tenon::driver

@@ -1,4 +1,4 @@
-// The compiler's two commands. Both throw `Error`, or `Diagnosed` if they have printed the cause.
+// The compiler's commands. They throw `Error`, or `Diagnosed` if they have printed the cause.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ class Diagnosed : public std::exception {};
 enum class Emit : uint8_t { Model, Core, Fused, Tiled, Plan, Cuda, Artifact };
 
 struct CompileOptions {
-  /// A checkpoint folder, a Hub name or a .mlir file.
+  /// A checkpoint folder, a GGUF file, a Hub name or a .mlir file.
   std::string model;
   /// Empty or `-` prints a stage on standard output.
   std::string output;
@@ -25,6 +25,7 @@ struct CompileOptions {
   std::string revision;
   bool exact = false;
   bool taps = false;
+  bool fp8Caches = false;
   /// A file that `tenon tune` wrote.
   std::string tuning;
   /// Whether to add the programs that `tenon tune` times.
@@ -42,9 +43,23 @@ struct SynthesizeOptions {
   std::string output;
   uint64_t seed = 0;
   bool headersOnly = false;
+  /// One of `seededFormats`, or empty for what the config says.
+  std::string format;
 };
 
 /// Writes a checkpoint of seeded values.
 void synthesize(const SynthesizeOptions &options);
+std::vector<std::string> seededFormats();
+
+struct QuantizeOptions {
+  /// A checkpoint folder or a Hub name.
+  std::string model;
+  std::string output;
+  /// `fp8`, `nf4` or `codebook8`.
+  std::string format;
+};
+
+/// Writes a copy of a checkpoint with its matrices in a format.
+void quantize(const QuantizeOptions &options);
 
 } // namespace tenon::driver

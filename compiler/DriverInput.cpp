@@ -1,15 +1,18 @@
 #include "compiler/DriverInput.h"
 
 #include "compiler/hub/Hub.h"
+#include "compiler/import/GgufModel.h"
+#include "compiler/import/Quantization.h"
 #include "compiler/import/Sources.h"
 #include "compiler/models/Families.h"
 #include "runtime/Error.h"
-#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/checkpoint/Gguf.h"
 #include "runtime/text/Chat.h"
 #include "runtime/text/JsonNode.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringSet.h>
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
@@ -20,49 +23,63 @@ using namespace mlir;
 namespace tenon::driver {
 namespace {
 
-/// The .mlir file or the config that `model` stands for.
+/// The .mlir file, the config or the GGUF file that `model` stands for.
 fs::path findDescription(const std::string &model) {
   fs::path path = !fs::exists(model) && isHubName(model) && !model.ends_with(".mlir") &&
-                          !model.ends_with(".json")
+                          !model.ends_with(".json") && !model.ends_with(".gguf")
                       ? fetchHubModel(model)
                       : fs::path(model);
   if (!fs::exists(path))
     fail("'{}' does not exist, and is not a Hub name such as 'Qwen/Qwen3-0.6B'", model);
   if (fs::is_directory(path))
-    return path / "config.json";
-  if (path.extension() != ".mlir" && path.extension() != ".json")
-    fail("'{}' is not a model: give a safetensors checkpoint's folder, a Hub name or a .mlir file",
-         model);
+    return findGguf(path).value_or(path / "config.json");
+  if (!llvm::is_contained({".mlir", ".json", ".gguf"}, path.extension()))
+    fail(
+        "'{}' is not a model: give a checkpoint's folder, a .gguf file, a Hub name or a .mlir file",
+        model);
   return path;
 }
 
 /// Empty for a tokenizer that cannot be loaded, since the model still works on token ids.
-std::string readTokenizer(const fs::path &file) {
-  std::string json = readFile(file);
+std::string usableTokenizer(const std::string &origin, function_ref<std::string()> read) {
   try {
-    text::JsonNode::parse(json, [](text::JsonNode) {});
+    std::string json = read();
+    if (!json.empty())
+      Tokenizer loaded(json);
+    return json;
   } catch (const Error &error) {
-    fail("cannot read '{}': {}", file.string(), error.what());
-  }
-  try {
-    Tokenizer loaded(json);
-  } catch (const Error &error) {
-    fmt::print(stderr, "warning: '{}' is left out, so the artifact takes only token ids: {}\n",
-               file.string(), error.what());
+    fmt::print(stderr, "warning: {} is left out, so the artifact takes only token ids: {}\n",
+               origin, error.what());
     return {};
   }
-  return json;
 }
 
-void readText(const fs::path &folder, fb::ArtifactT &artifact) {
-  if (fs::path file = folder / "tokenizer.json"; fs::exists(file))
-    artifact.tokenizer = readTokenizer(file);
+void readText(const fs::path &weights, const Checkpoint &checkpoint, fb::ArtifactT &artifact) {
+  if (const nlohmann::json *metadata = checkpoint.ggufMetadata()) {
+    artifact.tokenizer = usableTokenizer(fmt::format("the tokenizer of '{}'", weights.string()),
+                                         [&] { return models::tokenizerOfGguf(*metadata); });
+    if (nlohmann::json text = metadata->value(kGgufChatTemplateKey, nlohmann::json());
+        text.is_string())
+      artifact.chat_template = text;
+    return;
+  }
+  fs::path folder = fs::is_directory(weights) ? weights : weights.parent_path();
+  if (fs::path file = folder / "tokenizer.json"; fs::exists(file)) {
+    std::string json = readFile(file);
+    try {
+      text::JsonNode::parse(json, [](text::JsonNode) {});
+    } catch (const Error &error) {
+      fail("cannot read '{}': {}", file.string(), error.what());
+    }
+    artifact.tokenizer = usableTokenizer(fmt::format("'{}'", file.string()), [&] { return json; });
+  }
   artifact.chat_template = readChatTemplate(folder);
 }
 
-std::vector<int32_t> readEndTokens(const models::Config &config, const fs::path &folder) {
+std::vector<int32_t> readEndTokens(const models::Config &config, const fs::path &description) {
   std::vector<models::Config> places{config, config.textModel()};
-  if (fs::path file = folder / "generation_config.json"; fs::exists(file))
+  if (fs::path file = description.parent_path() / "generation_config.json";
+      description.extension() == ".json" && fs::exists(file))
     places.emplace_back(readFile(file), file.string());
   llvm::SetVector<int32_t, std::vector<int32_t>> tokens;
   for (const models::Config &place : places)
@@ -70,11 +87,34 @@ std::vector<int32_t> readEndTokens(const models::Config &config, const fs::path 
   return tokens.takeVector();
 }
 
-void checkWeights(ModuleOp model, const Checkpoint &checkpoint) {
+/// Returns the names of the tensors that the model uses.
+llvm::StringSet<> checkWeights(ModuleOp model, const Checkpoint &checkpoint) {
+  llvm::StringSet<> names;
   for (const auto &weight : listWeights(model))
     for (int slice = 0; slice < weight->slices; ++slice)
-      for (const auto &source : weight->sources)
+      for (const auto &source : weight->sources) {
+        names.insert(sourceName(*source, slice));
         checkpoint.require(sourceName(*source, slice), source->element, source->shape);
+      }
+  return names;
+}
+
+/// Whether some weight has a type that only GGUF files hold.
+bool hasBlocks(ModuleOp model) {
+  return llvm::any_of(listWeights(model), [](const auto &weight) {
+    return unitValues(weight->sources[0]->element) > 1;
+  });
+}
+
+/// A GGUF file holds only a text model, and turns on some arithmetic by nothing but a tensor.
+void refuseUnused(const Checkpoint &gguf, const llvm::StringSet<> &used, const fs::path &file) {
+  for (StringRef name : llvm::make_first_range(gguf.tensors())) {
+    // A layer that reads another's cache may still have these.
+    bool isSpare = name.ends_with("attn_k.weight") || name.ends_with("attn_v.weight") ||
+                   name.ends_with("attn_k_norm.weight");
+    if (!used.contains(name) && !isSpare)
+      fail("'{}' has the tensor '{}', which is not supported", file.string(), name.str());
+  }
 }
 
 } // namespace
@@ -82,17 +122,25 @@ void checkWeights(ModuleOp model, const Checkpoint &checkpoint) {
 OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &context,
                                 llvm::SourceMgr &sources, fb::ArtifactT &artifact) {
   fs::path file = findDescription(options.model);
-  fs::path folder = fs::absolute(file).lexically_normal().parent_path();
-  bool handWritten = file.extension() == ".mlir";
-  std::string text = readFile(file);
+  fs::path own = fs::absolute(file).lexically_normal();
+  bool handWritten = file.extension() == ".mlir", isGguf = file.extension() == ".gguf";
+  std::string text =
+      isGguf ? models::configOfGguf(Checkpoint(file), file.string()) : readFile(file);
 
   std::optional<Checkpoint> checkpoint;
   if (!options.configOnly && (!handWritten || !options.weights.empty())) {
-    fs::path weights = options.weights.empty() ? folder : fs::absolute(options.weights);
+    fs::path weights = options.weights.empty() ? (isGguf ? own : own.parent_path())
+                                               : fs::absolute(options.weights);
     artifact.weights_path = weights.string();
-    checkpoint.emplace(weights);
-    readText(fs::is_directory(weights) ? weights : weights.parent_path(), artifact);
+    artifact.gguf = checkpoint.emplace(weights).ggufMetadata() != nullptr;
+    readText(weights, *checkpoint, artifact);
   }
+  if (!options.format.empty() && handWritten)
+    fail("--format does not apply to '{}', which declares its own", file.string());
+  if (llvm::is_contained(models::ggufMixes(), options.format))
+    artifact.gguf = true;
+  if (!options.format.empty())
+    text = models::withQuantization({text, file.string()}, artifact.gguf ? "" : options.format);
 
   OwningOpRef<ModuleOp> module;
   artifact.revision = options.revision;
@@ -102,6 +150,7 @@ OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &contex
     artifact.model = file.stem().string();
     sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, file.string()), {});
     module = parseSourceFile<ModuleOp>(sources, &context);
+    artifact.gguf = artifact.gguf || (module && hasBlocks(*module));
   } else {
     artifact.config = text;
     module = ModuleOp::create(UnknownLoc::get(&context));
@@ -109,17 +158,21 @@ OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &contex
                           checkpoint ? &*checkpoint : nullptr,
                           options.taps,
                           *module,
-                          artifact};
+                          artifact,
+                          artifact.gguf ? options.format : ""};
     models::importModel(source);
     module.get()->setAttr(kEndTokensAttr,
-                          DenseI32ArrayAttr::get(&context, readEndTokens(source.config, folder)));
+                          DenseI32ArrayAttr::get(&context, readEndTokens(source.config, file)));
     if (failed(verify(*module)))
       return nullptr;
   }
   if (!options.revision.empty() && artifact.revision_marks.empty())
     fail("--revision does not apply to '{}', which has only one", artifact.model);
-  if (module && checkpoint)
-    checkWeights(*module, *checkpoint);
+  if (module && checkpoint) {
+    llvm::StringSet<> used = checkWeights(*module, *checkpoint);
+    if (artifact.gguf && !handWritten)
+      refuseUnused(*checkpoint, used, artifact.weights_path);
+  }
   return module;
 }
 

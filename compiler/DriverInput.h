@@ -13,7 +13,7 @@ class SourceMgr;
 namespace tenon::driver {
 
 struct InputOptions {
-  /// A checkpoint folder, a config.json, a Hub name or a .mlir file.
+  /// A checkpoint folder, a config.json, a GGUF file, a Hub name or a .mlir file.
   std::string model;
   /// The checkpoint, if it is not beside the config.
   std::string weights;
@@ -21,6 +21,8 @@ struct InputOptions {
   bool taps = false;
   /// Reads no checkpoint, and gives the weights their released types.
   bool configOnly = false;
+  /// With `configOnly`: a format to give them in place of those types.
+  std::string format;
 };
 
 /// Also fills in where the model came from and its text. Checks the weights against the

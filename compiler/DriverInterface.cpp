@@ -3,7 +3,7 @@
 #include "compiler/import/Pages.h"
 #include "compiler/import/Sources.h"
 #include "compiler/passes/Passes.h"
-#include "runtime/Error.h"
+#include "runtime/Sizes.h"
 #include "runtime/artifact/Tensors.h"
 
 using namespace mlir;
@@ -53,7 +53,8 @@ std::unique_ptr<fb::CacheT> describeCache(CacheOp op, const SymbolTable &symbols
 
   RankedTensorType row = op.getRow();
   auto addPlane = [&](Type element, int64_t block) {
-    cache->planes.push_back(tensorBytes(elementOf(element), {row.getNumElements() / block}));
+    cache->planes.push_back(
+        divideUp(row.getNumElements() / block * element.getIntOrFloatBitWidth(), 8));
   };
   if (std::optional<StringRef> format = op.getFormat()) {
     cache->format = format->str();

@@ -21,8 +21,8 @@ add_library(tenon_artifact STATIC
 target_link_libraries(tenon_artifact PUBLIC tenon_files tenon_schema)
 
 add_library(tenon_checkpoint STATIC
-  checkpoint/Checkpoint.cpp checkpoint/Fill.cpp checkpoint/Revision.cpp
-  checkpoint/SafetensorsWriter.cpp checkpoint/Synth.cpp)
+  checkpoint/Checkpoint.cpp checkpoint/CheckpointWriter.cpp checkpoint/Fill.cpp checkpoint/Gguf.cpp
+  checkpoint/QuantState.cpp checkpoint/Revision.cpp checkpoint/SafetensorsWriter.cpp checkpoint/Synth.cpp)
 target_link_libraries(tenon_checkpoint PUBLIC tenon_artifact)
 
 add_subdirectory(device)

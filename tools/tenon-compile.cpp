@@ -45,7 +45,9 @@ void addChoice(CLI::App &command, const char *name, Value &value,
 
 void addCompile(CLI::App &app, CompileOptions &options) {
   CLI::App &command = *app.add_subcommand("compile", "Compile a model to an artifact");
-  command.add_option("model", options.model, "A checkpoint folder, a Hub name or a .mlir file")
+  command
+      .add_option("model", options.model,
+                  "A checkpoint folder, a .gguf file, a Hub name or a .mlir file")
       ->required();
   command.add_option("-o,--output", options.output,
                      "The file to write (with --emit, default: standard output)");
@@ -56,6 +58,8 @@ void addCompile(CLI::App &app, CompileOptions &options) {
       ->allow_extra_args(false);
   addChoice(command, "--numerics", options.exact, {{"native", false}, {"exact", true}},
             "Keep the model's roundings (the default), or compute in float32");
+  addChoice(command, "--cache-format", options.fp8Caches, {{"native", false}, {"fp8", true}},
+            "Keep attention's caches as the model does (the default), or in FP8");
   command.add_option("--weights", options.weights, "The checkpoint of a .mlir model");
   command.add_option("--revision", options.revision, "For a model whose revisions share a config");
   command.add_flag("--taps", options.taps, "Also output values from inside each layer");
@@ -85,7 +89,19 @@ void addSynth(CLI::App &app, SynthesizeOptions &options) {
   command.add_option("-o,--output", options.output, "The folder to write")->required();
   command.add_option("-s,--seed", options.seed, "The seed")->capture_default_str();
   command.add_flag("--headers-only", options.headersOnly, "Write just enough to compile from");
+  command.add_option("--format", options.format, "Quantized, in place of what the config says")
+      ->transform(CLI::IsMember(seededFormats(), CLI::ignore_case));
   command.callback([&options] { synthesize(options); });
+}
+
+void addQuantize(CLI::App &app, QuantizeOptions &options) {
+  CLI::App &command = *app.add_subcommand("quantize", "Write a checkpoint with quantized matrices");
+  command.add_option("model", options.model, "A checkpoint folder or a Hub name")->required();
+  command.add_option("-o,--output", options.output, "The folder to write")->required();
+  command.add_option("--format", options.format, "The format of the matrices")
+      ->required()
+      ->transform(CLI::IsMember({"fp8", "nf4", "codebook8"}, CLI::ignore_case));
+  command.callback([&options] { quantize(options); });
 }
 
 int dispatch(int argc, char **argv) {
@@ -93,6 +109,8 @@ int dispatch(int argc, char **argv) {
   app.require_subcommand(1);
   CompileOptions compileOptions;
   SynthesizeOptions synthesizeOptions;
+  QuantizeOptions quantizeOptions;
+  addQuantize(app, quantizeOptions);
   addCompile(app, compileOptions);
   addSynth(app, synthesizeOptions);
   return tenon::parseAndRun(app, argc, argv).value_or(0);

@@ -88,6 +88,10 @@ INLINE void pack_bf16(u32 &pair, float low, float high) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
 }
 
+INLINE void widen_f16(float &result, u32 bits) {
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"((unsigned short)bits));
+}
+
 INLINE void mul_bf16(u32 &pair, u32 lhs, u32 rhs) {
   asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(lhs), "r"(rhs));
 }

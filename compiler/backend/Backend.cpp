@@ -57,6 +57,7 @@ void buildBackend(OpPassManager &passes, const Target &target, Stage until) {
   passes.addPass(createSpreadWorkPass({name}));
   passes.addPass(createFusePass({name}));
   passes.addPass(createFuseProloguesPass());
+  passes.addPass(createFindPeriodsPass());
   passes.addPass(createShareCoresPass({name}));
   if (until == Stage::Fused)
     return;

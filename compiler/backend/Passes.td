@@ -37,6 +37,14 @@ def FuseProloguesPass : Pass<"tenon-fuse-prologues", "::mlir::ModuleOp"> {
   }];
 }
 
+def FindPeriodsPass : Pass<"tenon-find-periods", "::mlir::ModuleOp"> {
+  let summary = "Mark the row work that is needed only where a group of tokens ends";
+  let description = [{
+    An append-only cache of ratio `R` keeps one row in `R`. A fused op without an anchor that leads
+    only to such commits gets `tenon.period`, and its kernel skips the other rows.
+  }];
+}
+
 def ShareCoresPass : TargetPass<"tenon-share-cores"> {
   let summary = "Divide the chip among contractions that run together, in a step of few rows";
   let description = [{

@@ -15,6 +15,12 @@ using namespace mlir;
 constexpr StringLiteral kRunsAttr = "tenon.runs";
 /// An `i64` on a fused op: how many cores it has, if not all.
 constexpr StringLiteral kCoresAttr = "tenon.cores";
+/// An `i64` on a fused op: it is needed only on the last row of each group of this many positions.
+constexpr StringLiteral kPeriodAttr = "tenon.period";
+inline int64_t periodOf(FusedOp fused) {
+  auto period = fused->getAttrOfType<IntegerAttr>(kPeriodAttr);
+  return period ? period.getInt() : 1;
+}
 
 /// Steps of up to this many rows must agree in every bit.
 constexpr int64_t kReproducibleRows = 8;

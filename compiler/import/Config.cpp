@@ -138,6 +138,21 @@ std::vector<std::string> Config::texts(std::string_view key) const {
   return list.get<std::vector<std::string>>();
 }
 
+std::vector<Config> Config::objects(std::string_view key) const {
+  std::vector<Config> children;
+  if (!has(key))
+    return children;
+  if (!require(key).is_array() || !std::ranges::all_of(require(key), &json::is_object))
+    refuse(key, "must list objects");
+  for (const json &value : require(key)) {
+    Config &child = children.emplace_back(*this);
+    child.object = {object, &value};
+    child.defaults = nullptr;
+    child.path += fmt::format("{}.{}.", key, children.size() - 1);
+  }
+  return children;
+}
+
 void Config::allowOnly(std::string_view supported) const {
   json values = json::parse(supported);
   for (const auto &[key, value] : values.items())

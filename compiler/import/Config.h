@@ -38,6 +38,9 @@ public:
   /// The settings of the text model, which multimodal releases nest.
   Config textModel() const { return has("text_config") ? (*this)["text_config"] : *this; }
 
+  /// Without its defaults.
+  const nlohmann::json &asJson() const { return *object; }
+
   bool has(std::string_view key) const { return find(key) != nullptr; }
   /// Those of this object, without its defaults.
   std::vector<std::string> keys() const;
@@ -51,6 +54,8 @@ public:
   /// A list, in which one integer may stand alone. Empty if the key is absent.
   std::vector<int64_t> integers(std::string_view key, Range range) const;
   std::vector<std::string> texts(std::string_view key) const;
+  /// A list of objects. Empty if the key is absent.
+  std::vector<Config> objects(std::string_view key) const;
 
   /// The value that goes with the key's text.
   template <typename Value>

@@ -22,6 +22,10 @@ struct Import {
   mlir::ModuleOp module;
   /// Comes with the tokenizer, the weights' path and the revision that the user asked for, if any.
   fb::ArtifactT &artifact;
+  /// For a GGUF file that is yet to be made: its type or mix of types, such as `q4_k_m`.
+  std::string mix;
+  /// Set by a family whose head is its embedding.
+  bool tied = false;
 };
 
 struct Family {

@@ -1,7 +1,5 @@
 #include "compiler/import/ModelBuilder.h"
 
-#include "compiler/import/Formats.h"
-
 #include <llvm/Support/SaveAndRestore.h>
 
 using namespace mlir;
@@ -23,8 +21,7 @@ ModelBuilder::ModelBuilder(Import &source) : ModelBuilder(source, startModel(sou
 
 ModelBuilder::ModelBuilder(Import &source, func::FuncOp model)
     : Algebra(model), source(source), bf16(getBF16Type()), f32(getF32Type()), i32(getI32Type()),
-      releasedType(bf16), tokens(model.getArgument(1)), model(model),
-      formats(parseFormats(getContext())) {
+      releasedType(bf16), tokens(model.getArgument(1)), model(model) {
   positions = make<PositionsOp>(tokens.getType(), model.getArgument(0));
 }
 
@@ -105,21 +102,28 @@ Value ModelBuilder::rmsNorm(Value x, const Name &name, double epsilon, double of
                            real(offset));
 }
 
+Value ModelBuilder::rmsNorm(Value x, double epsilon) {
+  Value ones = constant<float>(widthOf(x), f32, std::vector<float>(widthOf(x), 1));
+  return make<RmsNormOp>(x.getType(), x, ones, real(epsilon), real(0));
+}
+
 Value ModelBuilder::rope(Value x, const Rotary &rotary, Value at, bool inverse) {
   Value frequencies = constant<float>(std::ssize(rotary.frequencies), f32, rotary.frequencies);
-  return make<RopeOp>(x.getType(), x, at, frequencies, rotary.from, APFloat(rotary.magnitude),
-                      rotary.adjacent, inverse);
+  Value divisors =
+      rotary.divided ? weight(kRopeDivisors, widthOf(frequencies), {1, 0}, f32) : Value();
+  return make<RopeOp>(x.getType(), x, at, frequencies, divisors, rotary.from,
+                      APFloat(rotary.magnitude), rotary.adjacent, inverse);
 }
 
 Value ModelBuilder::quantize(Value x, StringRef format) {
-  FlatSymbolRefAttr name = useFormat(format);
-  auto planes = formats->lookupSymbol<FormatOp>(format);
+  FormatOp planes = useFormat(format);
+  FlatSymbolRefAttr name = SymbolRefAttr::get(planes);
   auto packed = make<QuantizeOp>(typeOf(x).clone(planes.getPlane(0).getElementType()),
                                  tensorOf(withLast(x, widthOf(x) / planes.getBlockSize()),
                                           planes.getPlane(1).getElementType()),
-                                 x, name);
+                                 x, name, Value());
   return DequantizeOp::create(*this, packed.getLoc(), x.getType(), packed.getCodes(),
-                              packed.getScales(), name);
+                              packed.getScales(), name, Value());
 }
 
 Value ModelBuilder::gated(Activation activation, Value gate, Value up, FloatAttr limit) {

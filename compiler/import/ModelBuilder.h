@@ -1,14 +1,11 @@
 // The words that a model family is written in: one call for each equation of its paper.
 #pragma once
 
-#include "compiler/import/Import.h"
 #include "compiler/import/Rotary.h"
-#include "compiler/passes/Algebra.h"
-#include "dialects/tenon/Tenon.h"
+#include "compiler/import/StoredWeight.h"
 
 namespace tenon::models {
 
-using algebra::Scalar;
 using mlir::Value;
 using shapes::kRows;
 
@@ -20,11 +17,6 @@ struct Name {
   Name operator[](int64_t number) const { return (*this)[llvm::Twine(number)]; }
 
   std::string text;
-};
-
-/// Of a weight's seeded values.
-struct Moments {
-  double mean, deviation;
 };
 
 /// Attention passes on what all tokens have in common. At full strength, seeded layers would make
@@ -56,17 +48,20 @@ protected:
 
   // Weights and declarations: ModelStorage.cpp.
 
-  /// A tensor in whichever float type the checkpoint has, rounded to `element`.
+  /// Whether the checkpoint has a tensor of just this name.
+  bool holds(const Name &name) const;
+  /// A tensor in whichever float type or format the checkpoint has, rounded to `element`.
   Value weight(const Name &name, llvm::ArrayRef<int64_t> shape, Moments moments,
                mlir::Type element);
-  /// The tensors `name.weight` and `name.scale`.
+  /// The tensors `name.weight` and `name.scale`, which must be in `format`.
   Value quantizedWeight(const Name &name, llvm::ArrayRef<int64_t> shape, llvm::StringRef format,
                         double deviation);
   /// The deviation of a matrix that keeps the size of its input, times `gain`.
   static double deviationFor(int64_t inputs, double gain = 1) {
     return gain / std::sqrt(double(inputs));
   }
-  mlir::FlatSymbolRefAttr useFormat(llvm::StringRef name);
+  /// One of the named formats.
+  FormatOp useFormat(llvm::StringRef name);
   mlir::FlatSymbolRefAttr rowSpace(llvm::StringRef name, int64_t ratio);
   /// These declare a cache of the current layer, commit `rows` to it and return the view.
   Value ring(llvm::StringRef name, Value rows, int64_t window, const Storage &storage = {});
@@ -83,6 +78,8 @@ protected:
     return linear(x, name, outputs, bf16);
   }
   Value rmsNorm(Value x, const Name &name, double epsilon, double offset = 0);
+  /// A norm without a weight.
+  Value rmsNorm(Value x, double epsilon);
   Value rope(Value x, const Rotary &rotary, Value at, bool inverse = false);
   Value rope(Value x, const Rotary &rotary) { return rope(x, rotary, positions); }
   /// `x` as it reads back from `format`.
@@ -123,7 +120,6 @@ private:
                const Storage &storage);
 
   mlir::func::FuncOp model;
-  mlir::OwningOpRef<mlir::ModuleOp> formats;
   std::string currentLayer = "model";
   llvm::SmallVector<std::pair<std::string, Value>> taps;
 };

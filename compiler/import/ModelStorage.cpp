@@ -1,18 +1,22 @@
 // The part of ModelBuilder that names weights and declares formats and caches.
 #include "compiler/import/ModelBuilder.h"
 
+#include "compiler/import/Formats.h"
+#include "compiler/import/Sources.h"
 #include "runtime/checkpoint/Checkpoint.h"
 
-#include <llvm/ADT/StringSwitch.h>
+#include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
 using namespace tenon::shapes;
 
 namespace tenon::models {
 
-static SourceAttr sourceOf(Builder &b, const Name &name, Moments moments) {
+static SourceAttr sourceOf(Builder &b, const Name &name, Moments moments,
+                           ArrayRef<float> values = {}) {
   return b.getAttr<SourceAttr>(b.getStringAttr(name.text), b.getF64FloatAttr(moments.mean),
-                               b.getF64FloatAttr(moments.deviation));
+                               b.getF64FloatAttr(moments.deviation),
+                               values.empty() ? nullptr : b.getDenseF32ArrayAttr(values));
 }
 
 static Location locationOf(Builder &b, const Name &name) {
@@ -21,41 +25,43 @@ static Location locationOf(Builder &b, const Name &name) {
   return NameLoc::get(b.getStringAttr(text));
 }
 
+bool ModelBuilder::holds(const Name &name) const {
+  return source.checkpoint && source.checkpoint->find(name.text);
+}
+
 Value ModelBuilder::weight(const Name &name, ArrayRef<int64_t> shape, Moments moments,
                            Type element) {
-  // A tensor that is absent or of another type is reported when all are checked.
-  Type stored = element == bf16 ? releasedType : element;
-  std::string first = name.text;
-  if (size_t slice = first.find("{}"); slice != std::string::npos)
-    first.replace(slice, 2, "0");
-  if (const StoredTensor *tensor = source.checkpoint ? source.checkpoint->find(first) : nullptr)
-    stored = llvm::StringSwitch<Type>(tensor->type.dtype)
-                 .Case("BF16", bf16)
-                 .Case("F16", getF16Type())
-                 .Case("F32", f32)
-                 .Default(stored);
-  return WeightOp::create(*this, locationOf(*this, name), tensorOf(shape, element),
-                          getArrayAttr(sourceOf(*this, name, moments)), nullptr,
-                          TypeAttr::get(stored));
+  StoredWeight stored = (source.artifact.gguf ? findInGguf : findInSafetensors)(
+      source, {name.text, elementOf(element == bf16 ? releasedType : element), shape, moments});
+  // GGUF widens vectors, and some then hold more than bfloat16 can.
+  if (source.artifact.gguf && shape.size() == 1)
+    element = f32;
+  SmallVector<Attribute> sources;
+  SmallVector<Type> types;
+  for (const StoredWeight::Tensor &tensor : stored.tensors) {
+    sources.push_back(sourceOf(*this, Twine(tensor.name), tensor.moments, tensor.values));
+    types.push_back(tensorOf(tensor.shape, typeFor(tensor.element, getContext())));
+  }
+  return WeightOp::create(
+      *this, locationOf(*this, name), tensorOf(shape, element), getArrayAttr(sources),
+      stored.format ? SymbolRefAttr::get(declare(source.module, *stored.format)) : nullptr,
+      TypeAttr::get(stored.format ? getTupleType(types) : getElementTypeOrSelf(types[0])));
 }
 
 Value ModelBuilder::quantizedWeight(const Name &name, ArrayRef<int64_t> shape, StringRef format,
                                     double deviation) {
   // Seeded codes span most of their range, and scales fall on a few neighboring powers of two.
-  auto code = cast<FloatType>(formats->lookupSymbol<FormatOp>(format).getPlane(0).getElementType());
+  auto code = cast<FloatType>(useFormat(format).getPlane(0).getElementType());
   double largest = APFloat::getLargest(code.getFloatSemantics()).convertToDouble();
   double scale = std::exp2(std::ceil(std::log2(3 * deviation / largest)));
   ArrayAttr sources = getArrayAttr({sourceOf(*this, name["weight"], {0, deviation / scale}),
                                     sourceOf(*this, name["scale"], {scale, scale / 4})});
   return WeightOp::create(*this, locationOf(*this, name), tensorOf(shape, bf16), sources,
-                          useFormat(format), nullptr);
+                          SymbolRefAttr::get(useFormat(format)), nullptr);
 }
 
-FlatSymbolRefAttr ModelBuilder::useFormat(StringRef name) {
-  // Formats come first in the module, so looking one up stays quick.
-  if (!source.module.lookupSymbol(name))
-    OpBuilder::atBlockBegin(source.module.getBody()).clone(*formats->lookupSymbol(name));
-  return FlatSymbolRefAttr::get(getContext(), name);
+FormatOp ModelBuilder::useFormat(StringRef name) {
+  return declare(source.module, namedFormat(getContext(), name));
 }
 
 FlatSymbolRefAttr ModelBuilder::rowSpace(StringRef name, int64_t ratio) {
@@ -70,7 +76,7 @@ Value ModelBuilder::commit(StringRef name, Value rows, FlatSymbolRefAttr space, 
       declarations, named(name), qualified(name), currentLayer,
       getStrArrayAttr(llvm::to_vector_of<StringRef>(storage.readers)), space, window,
       space ? 0 : window - 1 + kFewRows,
-      storage.format.empty() ? nullptr : useFormat(storage.format),
+      storage.format.empty() ? nullptr : SymbolRefAttr::get(useFormat(storage.format)),
       typeOf(rows).clone(storage.row.empty() ? shapeOf(rows).drop_front() : ArrayRef(storage.row)));
   FlatSymbolRefAttr symbol = SymbolRefAttr::get(cache);
   return CommitOp::create(*this, named(name), getType<ViewType>(symbol), rows, symbol,

@@ -11,7 +11,11 @@ struct Rotary {
   /// The first channel that turns, and whether neighbors pair up. See `tenon.rope`.
   int64_t from = 0;
   bool adjacent = false;
+  /// Whether the frequencies are divided by the tensor in which GGUF keeps some kinds of scaling.
+  bool divided = false;
 };
+
+constexpr const char *kRopeDivisors = "rope_freqs.weight";
 
 /// Where a config keeps the settings of one kind of layer.
 struct RotaryKeys {

@@ -4,7 +4,8 @@ namespace tenon::models {
 
 void importModel(Import &source) {
   std::vector<std::pair<std::string_view, void (*)(Import &)>> builders;
-  for (const Family &family : {deepSeekV41(), gemma3(), gemma4(), laguna(), llama(), qwen3()})
+  for (const Family &family :
+       {deepSeekV4(), deepSeekV41(), gemma3(), gemma4(), laguna(), llama(), qwen3(), qwen3Moe()})
     for (std::string_view type : family.modelTypes)
       builders.emplace_back(type, family.build);
   source.config.choose("model_type", builders)(source);

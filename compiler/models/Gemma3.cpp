@@ -1,7 +1,6 @@
 #include "compiler/models/Gemma3.h"
 
 #include "compiler/models/Families.h"
-#include "runtime/checkpoint/Checkpoint.h"
 
 namespace tenon::models {
 namespace {
@@ -30,14 +29,14 @@ Config readConfig(const Config &outer, std::string_view defaults) {
 
 Gemma3::Gemma3(Import &source, std::string_view defaults)
     : Llama(source, readConfig(source.config, defaults)) {
-  normOffset = 1;
+  // GGUF has the 1 added already.
+  normOffset = source.artifact.gguf ? 0 : 1;
   activationKey = "hidden_activation";
-  auto holds = [&](const Name &prefix) {
-    return source.checkpoint && source.checkpoint->find(prefix["embed_tokens.weight"].text);
-  };
-  if (holds("model.language_model")) {
+  auto isBody = [&](const Name &prefix) { return holds(prefix["norm.weight"]); };
+  if (isBody("model.language_model")) {
     body = "model.language_model";
-  } else if (holds("language_model.model") || (source.config.has("text_config") && !holds(body))) {
+  } else if (isBody("language_model.model") ||
+             (source.config.has("text_config") && !isBody(body))) {
     body = "language_model.model";
     headName = "language_model.lm_head";
   }
@@ -53,11 +52,11 @@ Llama::Attention Gemma3::attentionOf(int64_t index) {
       index, [&] { return (index + 1) % config.integer("sliding_window_pattern", kLengths) != 0; });
   RotaryKeys keys =
       local ? RotaryKeys{"sliding_attention", "rope_local_base_freq", false} : RotaryKeys{};
-  return {.rotary = readRotary(config, readRotaryWidth(config, headWidth, keys), keys),
-          .scale = 1 / std::sqrt(config.number("query_pre_attn_scalar")),
-          .heads = heads,
-          .window = local ? config.integer("sliding_window", kLengths) : 0,
-          .normalizesHeads = true};
+  Attention kind = attentionWith(keys, headWidth);
+  kind.scale = 1 / std::sqrt(config.number("query_pre_attn_scalar"));
+  kind.window = local ? config.integer("sliding_window", kLengths) : 0;
+  kind.normalizesHeads = true;
+  return kind;
 }
 
 Value Gemma3::block(int64_t index, const Name &l, const Attention &kind, Value h) {

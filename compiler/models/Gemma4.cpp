@@ -75,8 +75,6 @@ private:
           overrides.refuse(key, "that cannot differ by layer");
       }
     }
-    if (heads % own.kvCount != 0)
-      config.refuse(kCount, "must divide num_attention_heads in every layer");
     return own;
   }
 
@@ -102,38 +100,32 @@ private:
   }
 
   Attention attentionOf(int64_t index) override {
-    RotaryKeys keys{isLocal(index) ? "sliding_attention" : "full_attention"};
-    return {.rotary = readRotary(config, readRotaryWidth(config, headsOf(index).width, keys), keys),
-            .scale = 1,
-            .heads = heads,
-            .window = isLocal(index) ? config.integer("sliding_window", kLengths) : 0};
+    Heads own = headsOf(index);
+    if (index >= owners)
+      own.kvCount = headsOf(lastOwner[isLocal(index)]).kvCount;
+    if (index >= owners && own.width != headsOf(lastOwner[isLocal(index)]).width)
+      config.refuse("per_layer_config", "a layer's heads must be as wide as those that it reads");
+    Attention kind =
+        attentionWith({isLocal(index) ? "sliding_attention" : "full_attention"}, own.width);
+    kind.scale = 1;
+    kind.kvHeads = own.kvCount;
+    kind.window = isLocal(index) ? config.integer("sliding_window", kLengths) : 0;
+    kind.normalizesHeads = true;
+    return kind;
   }
 
-  Value attention(int64_t index, const Name &l, const Attention &kind, Value x) override {
-    Heads own = headsOf(index);
-    auto projectHeads = [&](const char *name, int64_t count) {
-      return splitHeads(project(x, l[name], count * own.width, "attention_bias"), count);
-    };
-    tap("attn_in", x);
-    Value q = rope(norm(projectHeads("q_proj", heads), l["q_norm"]), kind.rotary);
-    auto &[keys, values] = views[isLocal(index)];
-    if (index < owners) {
-      Value k = projectHeads("k_proj", own.kvCount);
-      Value v = valuesAreKeys(index) ? k : projectHeads("v_proj", own.kvCount);
-      Value ones = constant<float>(own.width, f32, std::vector<float>(own.width, 1));
-      v = make<RmsNormOp>(v.getType(), v, ones, real(epsilon), real(0));
-      Storage storage;
-      for (int64_t i = owners; i < layers; ++i)
-        if (lastOwner[isLocal(i)] == index)
-          storage.readers.push_back(layerName(i));
-      mlir::FlatSymbolRefAttr space = kind.window ? nullptr : rowSpace("tokens", 1);
-      keys = keep("keys", rope(norm(k, l["k_norm"]), kind.rotary), kind, space, storage);
-      values = keep("values", v, kind, space, storage);
-    } else if (Heads owned = headsOf(lastOwner[isLocal(index)]); owned.width != own.width) {
-      config.refuse("per_layer_config", "a layer's heads must be as wide as those that it reads");
-    }
-    Value o = flatten(attend(q, keys, values, kind.scale));
-    return tap("attn_out", project(o, l["o_proj"], width, "attention_bias", kAttentionGain));
+  std::pair<Value, Value> remember(int64_t index, const Name &l, const Attention &kind,
+                                   Value x) override {
+    if (index >= owners)
+      return views[isLocal(index)];
+    Value k = projectHeads(x, l["k_proj"], kind.kvHeads, kind);
+    Value v = rmsNorm(valuesAreKeys(index) ? k : projectHeads(x, l["v_proj"], kind.kvHeads, kind),
+                      epsilon);
+    Storage storage;
+    for (int64_t i = owners; i < layers; ++i)
+      if (lastOwner[isLocal(i)] == index)
+        storage.readers.push_back(layerName(i));
+    return views[isLocal(index)] = keep(prepare(k, l["k_norm"], kind), v, kind, storage);
   }
 
   Value feedForward(int64_t index, const Name &l, Value x) override {

@@ -19,6 +19,11 @@ public:
   explicit Laguna(Import &source) : Llama(source, source.config.withDefaults(kDefaults)) {
     config.allowOnly(R"({"moe_apply_router_weight_on_input": false, "norm_topk_prob": true,
       "use_bidirectional_attention": false, "mlp_bias": false, "rope_scaling": null})");
+    // Some releases repeat `gating` for each layer.
+    if (config.has("gating_types"))
+      for (const std::string &type : config.texts("gating_types"))
+        if (type != (gatesByHead() ? "per_head" : "per_element"))
+          config.refuse("gating_types", "each entry must agree with gating");
   }
 
 private:
@@ -28,17 +33,20 @@ private:
     if (config.has(kHeads) && std::ssize(counts) != layers)
       config.refuse(kHeads, "needs an entry for each layer");
     bool local = slides(index, [] { return false; });
-    RotaryKeys keys{local ? "sliding_attention" : "full_attention"};
-    return {.rotary = readRotary(config, readRotaryWidth(config, headWidth, keys), keys),
-            .scale = 1 / std::sqrt(double(headWidth)),
-            .heads = counts.empty() ? heads : counts[index],
-            .window = local ? config.integer("sliding_window", kLengths) : 0,
-            .normalizesHeads = true};
+    Attention kind = attentionWith({local ? "sliding_attention" : "full_attention"}, headWidth);
+    kind.heads = counts.empty() ? heads : counts[index];
+    kind.window = local ? config.integer("sliding_window", kLengths) : 0;
+    kind.normalizesHeads = true;
+    return kind;
+  }
+
+  bool gatesByHead() const {
+    return config.is("gating", "true") ||
+           config.choose<bool>("gating", {{"per-head", true}, {"per-element", false}});
   }
 
   Value gateHeads(const Name &l, Value o, Value x) override {
-    bool perHead = config.is("gating", "true") ||
-                   config.choose<bool>("gating", {{"per-head", true}, {"per-element", false}});
+    bool perHead = gatesByHead();
     int64_t count = shapes::shapeOf(o)[1];
     Value gate = linear(x, l["g_proj"], perHead ? count : count * headWidth);
     gate = map(gate.getType(), {gate}, [](Scalar logit) { return softplus(logit); });
@@ -60,26 +68,17 @@ private:
     if (!isSparse(index))
       return Llama::feedForward(index, l, x);
     int64_t count = config.integer("num_experts", kExpertCounts);
-    int64_t picks = config.integer("num_experts_per_tok", {1, std::min(count, kMostPicks)});
-    int64_t inner = config.integer("moe_intermediate_size", kWidths);
-
     Value logits = linear(x, l["gate"], count, f32);
     if (double cap = config.number("moe_router_logit_softcapping", /*orZero=*/true); cap > 0)
       logits = softcap(logits, cap);
-    auto router = make<RouterOp>(
-        tensorOf({kRows, picks}, i32), tensorOf({kRows, picks}, f32), Scoring::Sigmoid, logits,
-        weight(l["experts.e_score_correction_bias"], count, {0, 0.01}, f32),
-        llvm::APFloat(float(config.number("moe_routed_scaling_factor"))), /*normalize=*/true);
-    Value shared =
-        mlp(l["shared_expert"], x, config.integer("shared_expert_intermediate_size", kWidths));
-    auto routed = [&](const char *name, int64_t outputs, int64_t inputs) {
-      return weight(l["experts.{}"][name]["weight"], {count, outputs, inputs},
-                    {0, deviationFor(inputs)}, bf16);
-    };
-    return make<ExpertsOp>(x.getType(), activation(), x, tap("experts", router.getRoutes()),
-                           router.getWeights(), routed("gate_proj", inner, width),
-                           routed("up_proj", inner, width), routed("down_proj", width, inner),
-                           shared, mlir::FloatAttr(), mlir::FlatSymbolRefAttr());
+    Name bias = l["gate.e_score_correction_bias"];
+    RouterOp router = route(
+        Scoring::Sigmoid, logits,
+        weight(holds(bias) ? bias : l["experts.e_score_correction_bias"], count, {0, 0.01}, f32),
+        config.number("moe_routed_scaling_factor"), /*normalize=*/true);
+    return experts(
+        l, x, router,
+        mlp(l["shared_expert"], x, config.integer("shared_expert_intermediate_size", kWidths)));
   }
 };
 

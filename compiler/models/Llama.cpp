@@ -1,5 +1,6 @@
 #include "compiler/models/Llama.h"
 
+#include "compiler/import/Quantization.h"
 #include "compiler/models/Families.h"
 
 namespace tenon::models {
@@ -16,7 +17,7 @@ Llama::Llama(Import &source, const Config &given)
       heads(config.integer("num_attention_heads", kHeadCounts)),
       headWidth(config.has("head_dim") ? config.integer("head_dim", kHeadWidths) : width / heads),
       epsilon(config.number("rms_norm_eps")) {
-  source.config.allowOnly(R"({"quantization_config": null, "quantization": null})");
+  checkQuantization(source.config);
   if (headWidth < kHeadWidths.least || headWidth > kHeadWidths.most)
     config.refuse("head_dim", "hidden_size / num_attention_heads is no usable size for a head");
   if (!source.checkpoint)
@@ -26,7 +27,7 @@ Llama::Llama(Import &source, const Config &given)
 }
 
 void Llama::build() {
-  bool tied = config.flag("tie_word_embeddings");
+  bool tied = source.tied = config.flag("tie_word_embeddings");
   shapes::Extents shape{config.integer("vocab_size", kVocabularies), width};
   Moments unitLogits{0, deviationFor(width)};
   Value table = weight(body["embed_tokens.weight"], shape, tied ? unitLogits : Moments{0, 1}, bf16);
@@ -44,35 +45,59 @@ Value Llama::block(int64_t index, const Name &l, const Attention &kind, Value h)
   return add(h, tap("ffn_out", feedForward(index, l["mlp"], x)));
 }
 
-Llama::Attention Llama::attentionOf(int64_t) {
-  return {readRotary(config, readRotaryWidth(config, headWidth)), 1 / std::sqrt(double(headWidth)),
-          heads};
+Llama::Attention Llama::attentionWith(const RotaryKeys &keys, int64_t channels) const {
+  constexpr std::string_view kKvHeads = "num_key_value_heads";
+  Attention kind{readRotary(config, readRotaryWidth(config, channels, keys), keys),
+                 1 / std::sqrt(double(channels)), heads,
+                 config.has(kKvHeads) ? config.integer(kKvHeads, kHeadCounts) : heads, channels};
+  kind.rotary.divided = keys.kind == RotaryKeys().kind && holds(kRopeDivisors);
+  // GGUF reorders the rows of Llama's queries and keys, so that partners are neighbors.
+  kind.rotary.adjacent = source.artifact.gguf && source.config.is("model_type", R"("llama")");
+  return kind;
 }
 
-Value Llama::attention(int64_t, const Name &l, const Attention &kind, Value x) {
-  constexpr std::string_view kKvHeads = "num_key_value_heads";
-  int64_t kvHeads = config.has(kKvHeads) ? config.integer(kKvHeads, kHeadCounts) : heads;
-  if (kind.heads % kvHeads != 0)
-    config.refuse(kKvHeads, "must divide num_attention_heads");
-  auto projectHeads = [&](const char *name, int64_t count) {
-    return splitHeads(project(x, l[name], count * headWidth, "attention_bias"), count);
-  };
-
+Value Llama::attention(int64_t index, const Name &l, const Attention &kind, Value x) {
+  if (kind.heads % kind.kvHeads != 0)
+    config.refuse("num_key_value_heads", "must divide num_attention_heads");
   tap("attn_in", x);
-  Value q = projectHeads("q_proj", kind.heads);
-  Value k = projectHeads("k_proj", kvHeads);
-  Value v = projectHeads("v_proj", kvHeads);
-  if (kind.normalizesHeads) {
-    q = norm(q, l["q_norm"]);
-    k = norm(k, l["k_norm"]);
-  }
-  q = rope(q, kind.rotary);
-  k = rope(k, kind.rotary);
-  mlir::FlatSymbolRefAttr space = kind.window ? nullptr : rowSpace("tokens", 1);
-  Value keys = keep("keys", k, kind, space);
-  Value values = keep("values", v, kind, space);
+  Value q = prepare(projectHeads(x, l["q_proj"], kind.heads, kind), l["q_norm"], kind);
+  auto [keys, values] = remember(index, l, kind, x);
   Value o = flatten(gateHeads(l, attend(q, keys, values, kind.scale), x));
   return tap("attn_out", project(o, l["o_proj"], width, "attention_bias", kAttentionGain));
+}
+
+std::pair<Value, Value> Llama::remember(int64_t, const Name &l, const Attention &kind, Value x) {
+  Value k = projectHeads(x, l["k_proj"], kind.kvHeads, kind);
+  Value v = projectHeads(x, l["v_proj"], kind.kvHeads, kind);
+  return keep(prepare(k, l["k_norm"], kind), v, kind);
+}
+
+std::pair<Value, Value> Llama::keep(Value keys, Value values, const Attention &kind,
+                                    const Storage &storage) {
+  if (kind.window)
+    return {ring("keys", keys, kind.window, storage), ring("values", values, kind.window, storage)};
+  mlir::FlatSymbolRefAttr space = rowSpace("tokens", 1);
+  return {append("keys", keys, space, storage), append("values", values, space, storage)};
+}
+
+RouterOp Llama::route(Scoring scoring, Value logits, Value bias, double scale, bool normalize) {
+  int64_t picks =
+      config.integer("num_experts_per_tok", {1, std::min(shapes::widthOf(logits), kMostPicks)});
+  return make<RouterOp>(tensorOf({kRows, picks}, i32), tensorOf({kRows, picks}, f32), scoring,
+                        logits, bias, Value(), llvm::APFloat(float(scale)), normalize);
+}
+
+Value Llama::experts(const Name &l, Value x, RouterOp router, Value plus) {
+  int64_t inner = config.integer("moe_intermediate_size", kWidths);
+  auto routed = [&](const char *name, int64_t outputs, int64_t inputs) {
+    return weight(l["experts.{}"][name]["weight"],
+                  {shapes::widthOf(router.getLogits()), outputs, inputs}, {0, deviationFor(inputs)},
+                  bf16);
+  };
+  Value gate = routed("gate_proj", inner, width), up = routed("up_proj", inner, width);
+  return make<ExpertsOp>(x.getType(), activation(), x, tap("experts", router.getRoutes()),
+                         router.getWeights(), gate, up, routed("down_proj", width, inner), plus,
+                         mlir::FloatAttr(), mlir::FlatSymbolRefAttr());
 }
 
 Activation Llama::activation() const {

@@ -19,16 +19,20 @@ protected:
   struct Attention {
     Rotary rotary;
     double scale;
-    int64_t heads;
+    int64_t heads, kvHeads, headWidth;
     /// 0 to see all earlier tokens.
     int64_t window = 0;
     bool normalizesHeads = false;
   };
 
-  virtual Attention attentionOf(int64_t index);
+  virtual Attention attentionOf(int64_t) { return attentionWith({}, headWidth); }
+  /// With the rotation that `keys` name, and all else as in Llama.
+  Attention attentionWith(const RotaryKeys &keys, int64_t channels) const;
   virtual Value embed(Value table) { return gather(table, tokens); }
   virtual Value block(int64_t index, const Name &l, const Attention &kind, Value h);
-  virtual Value attention(int64_t index, const Name &l, const Attention &kind, Value x);
+  /// The views of the keys and the values that a layer attends to.
+  virtual std::pair<Value, Value> remember(int64_t index, const Name &l, const Attention &kind,
+                                           Value x);
   /// Takes the heads' results, and the input that they came from.
   virtual Value gateHeads(const Name &l, Value o, Value x) { return o; }
   virtual Value feedForward(int64_t index, const Name &l, Value x) {
@@ -38,12 +42,20 @@ protected:
 
   Value norm(Value x, const Name &name) { return rmsNorm(x, name, epsilon, normOffset); }
   Value project(Value x, const Name &name, int64_t outputs, const char *biasKey, double gain = 1);
-  /// Commits `rows` to a ring, or without a window to a cache of all tokens in `space`.
-  Value keep(llvm::StringRef name, Value rows, const Attention &kind, mlir::FlatSymbolRefAttr space,
-             const Storage &storage = {}) {
-    return kind.window ? ring(name, rows, kind.window, storage)
-                       : append(name, rows, space, storage);
+  Value attention(int64_t index, const Name &l, const Attention &kind, Value x);
+  Value projectHeads(Value x, const Name &name, int64_t count, const Attention &kind) {
+    return splitHeads(project(x, name, count * kind.headWidth, "attention_bias"), count);
   }
+  /// Normalizes and turns queries or keys.
+  Value prepare(Value x, const Name &normName, const Attention &kind) {
+    return rope(kind.normalizesHeads ? norm(x, normName) : x, kind.rotary);
+  }
+  /// Commits to rings, or without a window to caches of all tokens.
+  std::pair<Value, Value> keep(Value keys, Value values, const Attention &kind,
+                               const Storage &storage = {});
+  /// The sum of the experts that `router` picks, and then of `plus`.
+  Value experts(const Name &l, Value x, RouterOp router, Value plus = {});
+  RouterOp route(Scoring scoring, Value logits, Value bias, double scale, bool normalize);
   Activation activation() const;
   Value mlp(const Name &l, Value x, int64_t inner);
   /// Whether `layer_types` gives the layer a window, or `otherwise` if there is no such list.

@@ -25,6 +25,7 @@ struct Read {
 class Body {
 public:
   template <typename Function>
+    requires(!std::same_as<Function, Body>)
   Body(Function function) : function(spread(function)) {}
 
   Scalar operator()(llvm::ArrayRef<Scalar> elements) const { return function(elements); }

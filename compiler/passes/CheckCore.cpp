@@ -52,8 +52,8 @@ bool isArithmetic(Operation *op) {
          (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) && cuda::hasExpression(op));
 }
 
-bool fitsALane(Type type) {
-  return type.isIndex() ||
+bool fitsALane(Type type, bool inFormat) {
+  return type.isIndex() || (inFormat && type.isInteger() && type.getIntOrFloatBitWidth() < 8) ||
          (type.isInteger() &&
           llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth())) ||
          isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E8M0FNUType,
@@ -62,7 +62,7 @@ bool fitsALane(Type type) {
 
 LogicalResult checkBodyOp(Operation *op) {
   for (Type type : op->getResultTypes())
-    if (!fitsALane(getElementTypeOrSelf(type)))
+    if (!fitsALane(getElementTypeOrSelf(type), isa<FormatOp>(op->getParentOp())))
       return op->emitOpError("computes in ") << type << ", which kernels do not support";
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return Checks(op)
@@ -73,7 +73,7 @@ LogicalResult checkBodyOp(Operation *op) {
               "holds that op");
   auto index = dyn_cast<linalg::IndexOp>(op);
   return Checks(op)
-      .that(isArithmetic(op) || index || isa<linalg::YieldOp, YieldOp>(op),
+      .that(isArithmetic(op) || index || isa<linalg::YieldOp, YieldOp, ReadOp>(op),
             "cannot be used in a generic or a format, which may hold only the usual 'arith' and "
             "'math' ops, and loops of them")
       .that(llvm::all_of(op->getOperands(),

@@ -24,10 +24,53 @@ Decomposer::Blocks Decomposer::measure(Value rows, FormatOp format) {
   return {blocks, scales};
 }
 
-Value Decomposer::encode(Blocks blocks, FormatOp format) {
-  return map(typeOf(blocks.values).clone(format.getPlane(0).getElementType()),
-             {blocks.values, blocks.scales},
-             [&](Scalar x, Scalar scale) { return Scalar::call(format.getEncode(), {x, scale}); });
+Value Decomposer::lookUp(Value codebook, Value indices) {
+  return GatherOp::create(*this, typeOf(indices).clone(getF32Type()), codebook, indices);
+}
+
+Value Decomposer::nearestOfFew(Value codebook, Value targets) {
+  SmallVector<Read> reads{targets};
+  for (int64_t i = 0; i < widthOf(codebook); ++i)
+    reads.push_back({codebook, fixed(i)});
+  return map(typeOf(targets).clone(getI32Type()), reads, [](ArrayRef<Scalar> in) {
+    Scalar least = abs(in[0] - in[1]), best = in[0].make<arith::ConstantIntOp>(0, 32);
+    for (int64_t i = 1; i + 1 < std::ssize(in); ++i) {
+      Scalar distance = abs(in[0] - in[i + 1]);
+      best = where(distance < least, best.constant(i), best);
+      least = least.atMost(distance);
+    }
+    return best;
+  });
+}
+
+/// A search of the entries themselves. A table of equal bins could not part those near zero.
+Value Decomposer::nearestOfSorted(Value codebook, Value targets) {
+  Type type = typeOf(targets).clone(getI32Type());
+  auto offset = [&](Value indices, int64_t step) {
+    return map(type, {indices}, [&](Scalar index) { return index + step; });
+  };
+  // The last entry that is not above the target, or the first.
+  Value below = map(type, {targets}, [](Scalar x) { return x.make<arith::ConstantIntOp>(0, 32); });
+  for (int64_t step = widthOf(codebook) / 2; step > 0; step /= 2)
+    below = map(type, {targets, lookUp(codebook, offset(below, step)), below},
+                [&](Scalar x, Scalar entry, Scalar i) { return where(entry > x, i, i + step); });
+  return map(type, {targets, lookUp(codebook, below), lookUp(codebook, offset(below, 1)), below},
+             [](Scalar x, Scalar low, Scalar high, Scalar i) {
+               return where(abs(high - x) < abs(x - low), i + 1, i);
+             });
+}
+
+Value Decomposer::encode(Blocks blocks, FormatOp format, Value codebook) {
+  constexpr int64_t kMostUnsorted = 16;
+  Type code = format.getPlane(0).getElementType();
+  Value codes = map(
+      typeOf(blocks.values).clone(codebook ? getF32Type() : code), {blocks.values, blocks.scales},
+      [&](Scalar x, Scalar scale) { return Scalar::call(format.getEncode(), {x, scale}); });
+  if (!codebook)
+    return codes;
+  return convert(widthOf(codebook) <= kMostUnsorted ? nearestOfFew(codebook, codes)
+                                                    : nearestOfSorted(codebook, codes),
+                 code);
 }
 
 /// The codes never leave the body, so they are never stored.
@@ -42,15 +85,18 @@ Value Decomposer::roundTrip(Value rows, FormatOp format, Type element) {
 Decomposer::Results Decomposer::expand(QuantizeOp op) {
   FormatOp format = formatOf(op.getFormatAttr());
   Blocks blocks = measure(op.getInput(), format);
-  return {reshape(encode(blocks, format), shapeOf(op.getCodes())), blocks.scales};
+  return {reshape(encode(blocks, format, op.getCodebook()), shapeOf(op.getCodes())), blocks.scales};
 }
 
 Decomposer::Results Decomposer::expand(DequantizeOp op) {
   FormatOp format = formatOf(op.getFormatAttr());
   Type element = elementTypeOf(op.getResult());
-  if (Value original = op.getOriginal())
+  if (Value original = op.getOriginal(); original && !op.getCodebook())
     return {roundTrip(original, format, element)};
   Value codes = cutIntoBlocks(op.getCodes(), format);
+  if (op.getCodebook())
+    codes = lookUp(op.getCodebook(), map(typeOf(codes).clone(getI32Type()), {codes},
+                                         [](Scalar code) { return code.withoutSign(); }));
   Value values =
       map(typeOf(codes).clone(element), {codes, op.getScales()},
           [&](ArrayRef<Scalar> planes) { return Scalar::call(format.getDecode(), planes); });

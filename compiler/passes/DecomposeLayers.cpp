@@ -34,11 +34,14 @@ Decomposer::Results Decomposer::expand(RopeOp op) {
   double magnitude = op.getMagnitude().convertToDouble();
   // The tables do not depend on the input, so all rotations by these frequencies share them.
   auto table = [&](Scalar (*wave)(Scalar)) {
-    return map(tensorOf({kRows, pairs}, getF32Type()), {op.getPositions(), op.getFrequencies()},
-               [&](Scalar position, Scalar frequency) {
-                 Scalar value = wave(position.to(getF32Type()) * frequency);
-                 return magnitude == 1 ? value : value * magnitude;
-               });
+    SmallVector<Read> reads{op.getPositions(), op.getFrequencies()};
+    if (op.getDivisors())
+      reads.emplace_back(op.getDivisors());
+    return map(tensorOf({kRows, pairs}, getF32Type()), reads, [&](ArrayRef<Scalar> in) {
+      Scalar frequency = op.getDivisors() ? in[1] / in[2] : in[1];
+      Scalar value = wave(in[0].to(getF32Type()) * frequency);
+      return magnitude == 1 ? value : value * magnitude;
+    });
   };
   Value cosines = table(cos);
   Value sines = table(sin);
@@ -121,8 +124,12 @@ Value Decomposer::history(Value view, int64_t fill) {
 Decomposer::Results Decomposer::expand(CompressOp op) {
   // The loops are the row, the channel and the token.
   Read values(history(op.getValues(), 0), {loop(0), loop(2), loop(1)});
-  Read gates(history(op.getGates(), 0), values.indices);
   Extents loops = join(shapeOf(op.getResult()), shapeOf(values.tensor)[1]);
+  if (op.getOverlapping())
+    values.indices[2] = loop(1) + loop(2).floorDiv(loops[2] / 2) * loops[1];
+  // Such a gate gives no weight to what lies before the sequence.
+  constexpr int64_t kShut = -(int64_t{1} << 62);
+  Read gates(history(op.getGates(), op.getOverlapping() ? kShut : 0), values.indices);
   Value peaks = reduce(Fold::Max, loops, getF32Type(), {gates}, identity);
   Value totals =
       sum(loops, {gates, peaks}, [](Scalar gate, Scalar peak) { return exp(gate - peak); });
@@ -131,12 +138,18 @@ Decomposer::Results Decomposer::expand(CompressOp op) {
   return {map(op.getType(), {sums, totals}, [](Scalar sum, Scalar total) { return sum / total; })};
 }
 
-static Scalar score(Scoring scoring, Scalar logit) {
+Value Decomposer::scoresOf(Scoring scoring, Value logits) {
+  Type type = typeOf(logits).clone(getF32Type());
   switch (scoring) {
   case Scoring::SqrtSoftplus:
-    return sqrt(softplus(logit));
+    return map(type, {logits}, [](Scalar x) { return sqrt(softplus(x)); });
   case Scoring::Sigmoid:
-    return sigmoid(logit);
+    return map(type, {logits}, [](Scalar x) { return sigmoid(x); });
+  case Scoring::Softmax:
+    Value peaks = reduce(Fold::Max, shapeOf(logits), getF32Type(), {logits}, identity);
+    Value powers = map(type, {logits, peaks}, [](Scalar x, Scalar peak) { return exp(x - peak); });
+    return map(type, {powers, sum(shapeOf(powers), {powers}, identity)},
+               [](Scalar power, Scalar total) { return power / total; });
   }
   llvm_unreachable("unknown scoring");
 }
@@ -147,11 +160,15 @@ Value Decomposer::bestIndices(Value scores, Value bias, int64_t count) {
   Type i64 = getI64Type();
   int64_t last = widthOf(scores) - 1;
   // A key orders as its score does, and then in favor of the lower index, so no two are equal.
-  Value keys = map(typeOf(scores).clone(i64), {scores, bias}, [&](Scalar score, Scalar offset) {
-    Scalar number = (score + offset).atLeast(-std::numeric_limits<double>::infinity());
+  SmallVector<Read> terms{scores};
+  if (bias)
+    terms.emplace_back(bias);
+  Value keys = map(typeOf(scores).clone(i64), terms, [&](ArrayRef<Scalar> in) {
+    Scalar number =
+        (bias ? in[0] + in[1] : in[0]).atLeast(-std::numeric_limits<double>::infinity());
     Scalar bits = where(number.equals(0.0), number.constant(0.0), number).bitcast(i32);
     Scalar ordered = bits ^ ((bits >> 31) & INT32_MAX);
-    return (ordered.to(i64) << 32) + (bits.constant(last) - score.index(1)).to(i64);
+    return (ordered.to(i64) << 32) + (bits.constant(last) - bits.index(1)).to(i64);
   });
   SmallVector<Read> winners{reduce(Fold::Max, shapeOf(keys), i64, {keys}, identity)};
   while (std::ssize(winners) < count)
@@ -177,9 +194,10 @@ Value Decomposer::bestIndices(Value scores, Value bias, int64_t count) {
 }
 
 Decomposer::Results Decomposer::expand(RouterOp op) {
-  Value scores = map(typeOf(op.getLogits()).clone(getF32Type()), {op.getLogits()},
-                     [&](Scalar logit) { return score(op.getScoring(), logit); });
-  Value routes = bestIndices(scores, op.getBias(), widthOf(op.getRoutes()));
+  Value scores = scoresOf(op.getScoring(), op.getLogits());
+  Value routes = op.getGiven();
+  if (!routes)
+    routes = bestIndices(scores, op.getBias(), widthOf(op.getRoutes()));
   Value picked = sum(
       join(shapeOf(routes), widthOf(scores)), {routes, {scores, {loop(0), loop(2)}}},
       [](Scalar route, Scalar score) { return where(route.equals(route.index(2)), score, 0.0); });

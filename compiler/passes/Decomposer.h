@@ -43,7 +43,10 @@ private:
   FormatOp formatOf(mlir::FlatSymbolRefAttr name) const;
   mlir::Value cutIntoBlocks(mlir::Value rows, FormatOp format);
   Blocks measure(mlir::Value rows, FormatOp format);
-  mlir::Value encode(Blocks blocks, FormatOp format);
+  mlir::Value encode(Blocks blocks, FormatOp format, mlir::Value codebook = {});
+  mlir::Value lookUp(mlir::Value codebook, mlir::Value indices);
+  mlir::Value nearestOfFew(mlir::Value codebook, mlir::Value targets);
+  mlir::Value nearestOfSorted(mlir::Value codebook, mlir::Value targets);
   mlir::Value roundTrip(mlir::Value rows, FormatOp format, mlir::Type element);
 
   mlir::Value history(mlir::Value view, int64_t fill);
@@ -51,6 +54,7 @@ private:
   static Scalar meanSquare(Scalar sumOfSquares, int64_t count, const llvm::APFloat &epsilon);
   mlir::Value gated(Activation activation, mlir::Value gate, mlir::Value up, mlir::Value scale,
                     mlir::FloatAttr limit, mlir::Type element);
+  mlir::Value scoresOf(Scoring scoring, mlir::Value logits);
   mlir::Value bestIndices(mlir::Value scores, mlir::Value bias, int64_t count);
   mlir::Value sinkhorn(mlir::Value logits, int64_t iterations, double epsilon);
 

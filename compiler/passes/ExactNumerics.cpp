@@ -83,7 +83,7 @@ void decodePlanes(CommitOp commit, CacheOp cache) {
   OpBuilder builder(commit);
   Value rows = DequantizeOp::create(builder, commit.getLoc(),
                                     shapes::typeOf(planes[0]).clone(builder.getF32Type()),
-                                    planes[0], planes[1], cache.getFormatAttr());
+                                    planes[0], planes[1], cache.getFormatAttr(), Value());
   commit.getRowsMutable().assign(rows);
 }
 

@@ -20,6 +20,10 @@ public:
   Scalar wide() const;
   /// Converts, rounding once.
   Scalar to(mlir::Type type) const;
+  /// An integer of under 32 bits as an `i32` that is not negative.
+  Scalar withoutSign() const {
+    return make<mlir::arith::ExtUIOp>(mlir::IntegerType::get(value.getContext(), 32), value);
+  }
   Scalar bitcast(mlir::Type type) const { return make<mlir::arith::BitcastOp>(type, value); }
 
   /// A constant of the type that this value computes in.

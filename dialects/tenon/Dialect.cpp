@@ -60,7 +60,9 @@ LogicalResult SelectionType::verify(function_ref<InFlightDiagnostic()> emitError
 
 LogicalResult PlaneAttr::verify(function_ref<InFlightDiagnostic()> emitError, Type elementType,
                                 int64_t rows, int64_t columns) {
-  if (!isStorable(elementType))
+  bool isCode = elementType.isSignlessInteger() && elementType.getIntOrFloatBitWidth() >= 2 &&
+                elementType.getIntOrFloatBitWidth() <= 6;
+  if (!isStorable(elementType) && !isCode)
     return emitError() << "a plane cannot hold " << elementType;
   if (rows < 1 || columns < 1)
     return emitError() << "an element of a plane must cover at least one value";

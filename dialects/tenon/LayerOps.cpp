@@ -20,6 +20,7 @@ LogicalResult RopeOp::verify() {
       .vectors("input", getInput())
       .rank("positions", getPositions(), 1)
       .rank("frequencies", getFrequencies(), 1)
+      .shape("divisors", getDivisors(), shapeOf(getFrequencies()))
       .that(rotated > 0 && from >= 0 && rotated <= width && from <= width - rotated,
             "cannot rotate " + Twine(rotated) + " channels from " + Twine(from) + " of " +
                 Twine(width))
@@ -28,10 +29,11 @@ LogicalResult RopeOp::verify() {
 }
 
 static LogicalResult verifyPlanes(Operation *op, SymbolTableCollection &symbols,
-                                  FlatSymbolRefAttr name, Value values, Value codes, Value scales) {
-  if (failed(Checks(op).vectors("values", values)))
+                                  FlatSymbolRefAttr name, Value values, Value codes, Value scales,
+                                  Value codebook) {
+  if (failed(Checks(op).vectors("values", values).rank("codebook", codebook, 1)))
     return failure();
-  FormatOp format = lookupEncoder(op, symbols, name, widthOf(values));
+  FormatOp format = lookupEncoder(op, symbols, name, widthOf(values), codebook);
   if (!format)
     return failure();
   return Checks(op)
@@ -42,17 +44,20 @@ static LogicalResult verifyPlanes(Operation *op, SymbolTableCollection &symbols,
 }
 
 LogicalResult QuantizeOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyPlanes(*this, symbols, getFormatAttr(), getInput(), getCodes(), getScales());
+  return verifyPlanes(*this, symbols, getFormatAttr(), getInput(), getCodes(), getScales(),
+                      getCodebook());
 }
 
 LogicalResult DequantizeOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyPlanes(*this, symbols, getFormatAttr(), getResult(), getCodes(), getScales());
+  return verifyPlanes(*this, symbols, getFormatAttr(), getResult(), getCodes(), getScales(),
+                      getCodebook());
 }
 
 Value DequantizeOp::getOriginal() {
   auto quantize = getCodes().getDefiningOp<QuantizeOp>();
   bool undoes = quantize && quantize.getCodes() == getCodes() &&
-                quantize.getScales() == getScales() && quantize.getFormat() == getFormat();
+                quantize.getScales() == getScales() && quantize.getFormat() == getFormat() &&
+                quantize.getCodebook() == getCodebook();
   return undoes ? quantize.getInput() : Value();
 }
 
@@ -75,7 +80,9 @@ LogicalResult CompressOp::verifySymbolUses(SymbolTableCollection &symbols) {
             "needs two rings with one window and one row type")
       .that(row.getRank() == 1 && isa<FloatType>(row.getElementType()),
             "pools only vectors of floats")
-      .shape("result", getResult(), join(kRows, row.getShape()));
+      .that(!getOverlapping() || (values.getWindow() % 2 == 0 && row.getNumElements() % 2 == 0),
+            "needs an even window and an even width to overlap")
+      .shape("result", getResult(), {kRows, row.getNumElements() / (getOverlapping() ? 2 : 1)});
 }
 
 LogicalResult RouterOp::verify() {
@@ -87,6 +94,7 @@ LogicalResult RouterOp::verify() {
       .that(picks <= experts,
             "cannot choose " + Twine(picks) + " of " + Twine(experts) + " experts")
       .shape("bias", getBias(), experts)
+      .shape("given routes", getGiven(), shapeOf(getRoutes()))
       .shape("weights", getWeights(), shapeOf(getRoutes()));
 }
 

@@ -13,7 +13,7 @@ def Tenon_Activation : I32EnumAttr<"Activation", "activation function", [
 
 def Tenon_Scoring : I32EnumAttr<"Scoring", "router scoring function", [
     I32EnumAttrCase<"SqrtSoftplus", 0, "sqrt_softplus">,
-    I32EnumAttrCase<"Sigmoid", 1, "sigmoid">]> {
+    I32EnumAttrCase<"Sigmoid", 1, "sigmoid">, I32EnumAttrCase<"Softmax", 2, "softmax">]> {
   let cppNamespace = "::tenon";
 }
 
@@ -44,6 +44,7 @@ def Tenon_RopeOp : Tenon_Op<"rope", [Pure]> {
     `(i, i + F)`, or with `adjacent` `(2i, 2i + 1)`. Pair `(u, v)` becomes `(u c - v s, u s + v c)`,
     where `c` and `s` are `magnitude` times the cosine and sine of the float32 product
     `positions[r] * frequencies[i]`. `inverse` negates the angle. Other channels are unchanged.
+    With `divisors`, each frequency is first divided by its own.
 
     ```mlir
     %y = tenon.rope %x at %positions frequencies %f from 448 adjacent inverse
@@ -51,13 +52,14 @@ def Tenon_RopeOp : Tenon_Op<"rope", [Pure]> {
     ```
   }];
   let arguments = (ins Tenon_FloatRows:$input, Tenon_IndexRows:$positions,
-                       Tenon_Floats:$frequencies, DefaultValuedAttr<I64Attr, "0">:$from,
+                       Tenon_Floats:$frequencies, Optional<Tenon_Floats>:$divisors,
+                       DefaultValuedAttr<I64Attr, "0">:$from,
                        DefaultValuedAttr<F32Attr, "1.0f">:$magnitude, UnitAttr:$adjacent,
                        UnitAttr:$inverse);
   let results = (outs Tenon_FloatRows:$result);
   let assemblyFormat = [{
-    $input `at` $positions `frequencies` $frequencies (`from` $from^)? (`magnitude` $magnitude^)?
-    (`adjacent` $adjacent^)? (`inverse` $inverse^)? attr-dict `:`
+    $input `at` $positions `frequencies` $frequencies (`divisors` $divisors^)? (`from` $from^)?
+    (`magnitude` $magnitude^)? (`adjacent` $adjacent^)? (`inverse` $inverse^)? attr-dict `:`
     functional-type(operands, results)
   }];
   let hasVerifier = 1;
@@ -69,14 +71,21 @@ def Tenon_QuantizeOp : Tenon_Op<"quantize", [Pure, Tenon_UsesSymbols]> {
     Cuts the last axis into the format's blocks. `codes` has the input's shape, and `scales` one
     element for each block. Their element types are those of the format's planes.
 
+    A `codebook` is a weight or a constant. One of more than 16 entries must ascend. Of two entries
+    that are equally near, the first is the code.
+
     ```mlir
     %codes, %scales = tenon.quantize %x format @fp8_rows
         : (tensor<?x128xbf16>) -> (tensor<?x128xf8E4M3FN>, tensor<?x4xf8E8M0FNU>)
     ```
   }];
-  let arguments = (ins Tenon_FloatRows:$input, FlatSymbolRefAttr:$format);
+  let arguments = (ins Tenon_FloatRows:$input, FlatSymbolRefAttr:$format,
+                       Optional<StaticShapeTensorOf<[F32]>>:$codebook);
   let results = (outs Tenon_Rows:$codes, Tenon_Rows:$scales);
-  let assemblyFormat = "$input `format` $format attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = [{
+    $input `format` $format (`codebook` $codebook^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
 }
 
 def Tenon_DequantizeOp : Tenon_Op<"dequantize", [Pure, Tenon_UsesSymbols]> {
@@ -90,10 +99,12 @@ def Tenon_DequantizeOp : Tenon_Op<"dequantize", [Pure, Tenon_UsesSymbols]> {
         : (tensor<?x128xf8E4M3FN>, tensor<?x4xf8E8M0FNU>) -> tensor<?x128xbf16>
     ```
   }];
-  let arguments = (ins Tenon_Rows:$codes, Tenon_Rows:$scales, FlatSymbolRefAttr:$format);
+  let arguments = (ins Tenon_Rows:$codes, Tenon_Rows:$scales, FlatSymbolRefAttr:$format,
+                       Optional<StaticShapeTensorOf<[F32]>>:$codebook);
   let results = (outs Tenon_FloatRows:$result);
   let assemblyFormat = [{
-    $codes `,` $scales `format` $format attr-dict `:` functional-type(operands, results)
+    $codes `,` $scales `format` $format (`codebook` $codebook^)? attr-dict `:`
+    functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
     /// The value that was quantized to make the operands, or null.
@@ -131,35 +142,43 @@ def Tenon_CompressOp : Tenon_Op<"compress", [Pure, Tenon_UsesSymbols]> {
     Every row gets a result, and a commit to an append-only cache keeps those that complete a
     group. The rings hold the open group between steps, so a step may end anywhere.
 
+    If groups are `overlapping`, the window is two groups and the rows are `[2 * D]`. The earlier
+    group gives the first half of its rows, and the later one the second. The first group of a
+    sequence has no earlier one.
+
     ```mlir
     %z = tenon.compress %values, %gates
         : (!tenon.view<@values>, !tenon.view<@gates>) -> tensor<?x512xbf16>
     ```
   }];
-  let arguments = (ins Tenon_ViewType:$values, Tenon_ViewType:$gates);
+  let arguments = (ins Tenon_ViewType:$values, Tenon_ViewType:$gates, UnitAttr:$overlapping);
   let results = (outs Tenon_FloatRows:$result);
-  let assemblyFormat = "$values `,` $gates attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = [{
+    $values `,` $gates (`overlapping` $overlapping^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
 }
 
-def Tenon_RouterOp : Tenon_Op<"router", [Pure]> {
+def Tenon_RouterOp : Tenon_Op<"router", [Pure, AttrSizedOperandSegments]> {
   let summary = "Choose each row's experts and weigh them";
   let description = [{
     With `s = scoring(logits)`, `routes` `[rows, P]` lists the `P` experts with the largest
     `s + bias`, in ascending order. Equal values go to the lowest index, and the routes are
     distinct and in range whatever the logits are. `weights` is `scale * s` of those experts, with
-    `normalize` divided by their sum plus 1e-20.
+    `normalize` divided by their sum plus 1e-20. Routes that are `given` are taken as they are.
 
     ```mlir
     %routes, %weights = tenon.router sqrt_softplus %logits bias %bias scale 1.5 normalize
         : (tensor<?x384xf32>, tensor<384xf32>) -> (tensor<?x6xi32>, tensor<?x6xf32>)
     ```
   }];
-  let arguments = (ins Tenon_Scoring:$scoring, Tenon_FloatRows:$logits, Tenon_Floats:$bias,
+  let arguments = (ins Tenon_Scoring:$scoring, Tenon_FloatRows:$logits,
+                       Optional<Tenon_Floats>:$bias, Optional<Tenon_IndexRows>:$given,
                        F32Attr:$scale, UnitAttr:$normalize);
   let results = (outs Tenon_IndexRows:$routes, Tenon_FloatRows:$weights);
   let assemblyFormat = [{
-    $scoring $logits `bias` $bias `scale` $scale (`normalize` $normalize^)? attr-dict `:`
-    functional-type(operands, results)
+    $scoring $logits (`bias` $bias^)? (`given` $given^)? `scale` $scale
+    (`normalize` $normalize^)? attr-dict `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
 }

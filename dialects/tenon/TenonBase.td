@@ -72,6 +72,12 @@ def Tenon_SelectionType : Tenon_Type<"Selection", "selection"> {
   let genVerifyDecl = 1;
 }
 
+def Tenon_OpaqueType : Tenon_Type<"Opaque", "opaque"> {
+  let summary = "An element that only checkpoints hold, such as `!tenon.opaque<\"Q4_K\">`";
+  let parameters = (ins "::mlir::StringAttr":$name);
+  let assemblyFormat = "`<` $name `>`";
+}
+
 def Tenon_PlaneAttr : AttrDef<Tenon_Dialect, "Plane"> {
   let mnemonic = "plane";
   let summary = "One array of a format, with an element for every `rows` by `columns` values";
@@ -82,10 +88,11 @@ def Tenon_PlaneAttr : AttrDef<Tenon_Dialect, "Plane"> {
 
 def Tenon_SourceAttr : AttrDef<Tenon_Dialect, "Source"> {
   let mnemonic = "source";
-  let summary = "A tensor of the checkpoint, and the moments of seeded values for it";
+  let summary = "A tensor of the checkpoint, and the moments of its seeded values or those values";
   let parameters = (ins "::mlir::StringAttr":$name, "::mlir::FloatAttr":$mean,
-                        "::mlir::FloatAttr":$deviation);
-  let assemblyFormat = "`<` $name `,` $mean `,` $deviation `>`";
+                        "::mlir::FloatAttr":$deviation,
+                        OptionalParameter<"::mlir::DenseF32ArrayAttr">:$values);
+  let assemblyFormat = "`<` $name `,` $mean `,` $deviation (`,` $values^)? `>`";
 }
 
 def Tenon_Rows : RankedTensorOf<[AnyType], [CPred<"::tenon::isActivation($_self)">],

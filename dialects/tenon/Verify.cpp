@@ -77,15 +77,20 @@ CacheOp lookupRing(Operation *user, SymbolTableCollection &symbols, Value view) 
 }
 
 FormatOp lookupEncoder(Operation *user, SymbolTableCollection &symbols, FlatSymbolRefAttr name,
-                       int64_t width) {
+                       int64_t width, Value codebook) {
   auto format = lookup<FormatOp>(user, symbols, name);
-  if (!format || (format.hasEncoder() && width % format.getBlockSize() == 0))
+  int64_t entries = codebook ? typeOf(codebook).getNumElements() : 0;
+  if (!format || (format.hasEncoder() && width % format.getBlockSize() == 0 &&
+                  std::cmp_equal(entries, format.getCodebook())))
     return format;
   InFlightDiagnostic error = user->emitOpError();
-  if (format.hasEncoder())
+  if (!format.hasEncoder())
+    error << "needs a format with an encoder";
+  else if (width % format.getBlockSize() != 0)
     error << "cannot cut " << width << " values into blocks of " << format.getBlockSize();
   else
-    error << "needs a format with an encoder";
+    error << "has " << entries << " entries of a codebook, but its format takes "
+          << format.getCodebook();
   error.attachNote(format.getLoc()) << name << " is declared here";
   return {};
 }

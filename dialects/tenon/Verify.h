@@ -51,7 +51,7 @@ CacheOp lookupRing(mlir::Operation *user, mlir::SymbolTableCollection &symbols, 
 
 /// A format that can encode rows of `width` values.
 FormatOp lookupEncoder(mlir::Operation *user, mlir::SymbolTableCollection &symbols,
-                       mlir::FlatSymbolRefAttr name, int64_t width);
+                       mlir::FlatSymbolRefAttr name, int64_t width, mlir::Value codebook = {});
 
 /// Adds a note that points at `cache` to `error`.
 mlir::LogicalResult withDeclaration(mlir::InFlightDiagnostic error, CacheOp cache);

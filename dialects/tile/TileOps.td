@@ -115,6 +115,8 @@ def Tile_Exp2Op : Tile_Function<"fast_exp2", "2 to a power, within 2 units in th
 def Tile_PackOp : Tile_Function<"pack_bf16",
     "Round two values to a pair of bfloat16, with negative ones made zero if `relu`",
     (ins F32:$low, F32:$high, BoolAttr:$relu), (outs I32:$result)>;
+def Tile_WidenHalfOp : Tile_Function<"widen_f16", "The value of the float16 in the low half",
+    (ins I32:$bits), (outs F32:$result)>;
 def Tile_MulPairsOp : Tile_Function<"mul_bf16", "Multiply two pairs of bfloat16",
     (ins I32:$lhs, I32:$rhs), (outs I32:$result)>;
 }

@@ -3,6 +3,7 @@
 
 #include "runtime/artifact/Artifact_generated.h"
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +25,13 @@ struct StoredType {
 
 StoredType storedType(fb::Element element, Shape shape);
 
-/// Bytes in one element, or 1 for narrower ones.
+/// The element that a checkpoint spells `dtype`, if Tenon reads it.
+std::optional<fb::Element> findElement(std::string_view dtype);
+
+/// Bytes in one element or one block of them, or 1 for narrower ones.
 int unitBytes(fb::Element element);
+/// Values in one block, or 1 if there are no blocks.
+int unitValues(fb::Element element);
 
 int64_t tensorBytes(fb::Element element, const Shape &shape);
 inline int64_t sourceBytes(const fb::SourceT &source) {

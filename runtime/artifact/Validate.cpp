@@ -32,8 +32,13 @@ void checkWeight(const fb::TargetT &target, const fb::WeightT &weight) {
   checkAtLeast(weight.slices, 1, "a weight's count of slices");
   checkAtLeast(std::ssize(weight.sources), 1, "a weight's count of sources");
   checkedProduct(weight.slices, weight.slice_bytes);
-  for (const auto &source : weight.sources)
-    sourceBytes(*source);
+  for (const auto &source : weight.sources) {
+    int64_t bytes = sourceBytes(*source);
+    if (!source->values.empty() && 4 * std::ssize(source->values) != bytes)
+      fail("the seeded values of '{}' do not fill it", source->name);
+    if (source->element == fb::Element::QuantState)
+      checkAtLeast(std::ssize(source->shape), 3, "the rank of a quantization state");
+  }
   if (weight.pack_kernel != -1) {
     checkIndex(weight.pack_kernel, target.kernels, "kernel");
     checkAtLeast(weight.pack_blocks, 1, "a pack kernel's grid");

@@ -1,10 +1,11 @@
 #include "runtime/checkpoint/Checkpoint.h"
 
-#include "runtime/Error.h"
-
-#include <nlohmann/json.hpp>
+#include "runtime/Sizes.h"
+#include "runtime/checkpoint/Gguf.h"
+#include "runtime/checkpoint/QuantState.h"
 
 #include <cstring>
+#include <regex>
 #include <set>
 
 namespace fs = std::filesystem;
@@ -29,18 +30,51 @@ std::vector<std::string> shardNames(std::string_view index, const std::string &o
   return {names.begin(), names.end()};
 }
 
+/// All parts of the GGUF model that `file` belongs to, by their names.
+static std::vector<fs::path> partsOf(const fs::path &file) {
+  static const std::regex kPart(R"((.*)-\d{5}-of-(\d{5})\.gguf)");
+  std::string name = file.filename().string();
+  std::smatch match;
+  if (!std::regex_match(name, match, kPart))
+    return {file};
+  std::vector<fs::path> parts(std::max(std::stoi(match[2]), 1), file.parent_path());
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] /= fmt::format("{}-{:05}-of-{}.gguf", match.str(1), i + 1, match.str(2));
+  return parts;
+}
+
+std::optional<fs::path> findGguf(const fs::path &folder) {
+  if (fs::exists(folder / kShardIndexName) || fs::exists(folder / kSingleShardName))
+    return std::nullopt;
+  std::set<std::string> models;
+  for (const fs::path &file : fs::directory_iterator(folder))
+    // A vision tower comes in a file of its own.
+    if (file.extension() == ".gguf" && !file.filename().string().starts_with("mmproj"))
+      models.insert(partsOf(file).front().filename().string());
+  if (models.size() > 1)
+    fail("'{}' holds several GGUF models. Name one of them: {}", folder.string(),
+         fmt::join(models, ", "));
+  return models.empty() ? std::nullopt : std::optional(folder / *models.begin());
+}
+
 Checkpoint::Checkpoint(const fs::path &path) : path(path) {
-  if (!fs::is_directory(path)) {
-    addShard(path);
+  std::vector<fs::path> files;
+  if (std::optional<fs::path> file = fs::is_directory(path) ? findGguf(path) : path) {
+    files = partsOf(*file);
   } else if (fs::path index = path / kShardIndexName; fs::exists(index)) {
     for (const std::string &name : shardNames(readFile(index), index.string()))
-      addShard(path / name);
+      files.push_back(path / name);
   } else if (fs::exists(path / kSingleShardName)) {
-    addShard(path / kSingleShardName);
+    files = {path / kSingleShardName};
   } else {
-    fail("'{}' has no weights: it holds neither {} nor {}", path.string(), kSingleShardName,
-         kShardIndexName);
+    fail("'{}' has no weights: it holds neither {} nor {} nor a GGUF file", path.string(),
+         kSingleShardName, kShardIndexName);
   }
+  for (const fs::path &file : files)
+    addShard(file);
+  if (json parts = metadata ? metadata->value("split.count", json()) : json(); parts > files.size())
+    fail("'{}' is one of {} parts, whose names must end as in -00001-of-{:0>5}.gguf", path.string(),
+         parts.dump(), parts.dump());
 }
 
 void Checkpoint::addShard(const fs::path &file) {
@@ -48,6 +82,46 @@ void Checkpoint::addShard(const fs::path &file) {
   std::string_view bytes = shard.file.bytes();
   if (bytes.starts_with("version https://git-lfs"))
     fail("'{}' is a Git LFS pointer. Fetch its contents with `git lfs pull`.", file.string());
+  if (bytes.starts_with(kGgufMagic))
+    addGguf(shard);
+  else if (file.extension() == ".gguf")
+    fail("'{}' is not a GGUF file: it does not start with '{}'", file.string(), kGgufMagic);
+  else
+    addSafetensors(shard);
+}
+
+void Checkpoint::addTensor(const std::string &name, StoredType type, int64_t begin, int64_t end) {
+  Shard &shard = shards.back();
+  if (begin < 0 || end < begin)
+    fail("'{}' is corrupt: tensor '{}' has impossible offsets", shard.path.string(), name);
+  shard.declaredBytes = std::max(shard.declaredBytes, end);
+  auto [earlier, isNew] =
+      byName.try_emplace(name, StoredTensor{std::move(type), shards.size() - 1, begin, end});
+  if (!isNew)
+    fail("tensor '{}' is in both '{}' and '{}'", name, shards[earlier->second.shard].path.string(),
+         shard.path.string());
+}
+
+void Checkpoint::addGguf(Shard &shard) {
+  std::string_view bytes = shard.file.bytes();
+  GgufHeader header(bytes, shard.path.string());
+  shard.data = bytes.substr(std::min(header.dataStart, bytes.size()));
+  for (auto &[name, type, offset] : header.tensors) {
+    // A tensor of another type is refused if a model asks for it.
+    std::optional<fb::Element> element = findElement(type.dtype);
+    int64_t size = element ? tensorBytes(*element, type.shape) : 0;
+    if (element && !type.shape.empty() && type.shape.back() % unitValues(*element) != 0)
+      fail("'{}' is corrupt: the rows of '{}' ({}) are not whole blocks", shard.path.string(), name,
+           type.describe());
+    addTensor(name, std::move(type), offset, offset > INT64_MAX - size ? -1 : offset + size);
+  }
+  if (!metadata)
+    metadata = std::make_shared<json>(std::move(header.metadata));
+}
+
+void Checkpoint::addSafetensors(Shard &shard) {
+  const fs::path &file = shard.path;
+  std::string_view bytes = shard.file.bytes();
   uint64_t headerBytes = 0;
   if (bytes.size() >= sizeof headerBytes)
     std::memcpy(&headerBytes, bytes.data(), sizeof headerBytes);
@@ -61,18 +135,9 @@ void Checkpoint::addShard(const fs::path &file) {
     for (const auto &[name, entry] : header.get_ref<const json::object_t &>()) {
       if (name == "__metadata__")
         continue;
-      const json &offsets = entry.at("data_offsets");
-      StoredTensor tensor{{entry.at("dtype").get<std::string>(), entry.at("shape").get<Shape>()},
-                          shards.size() - 1,
-                          offsets.at(0).get<int64_t>(),
-                          offsets.at(1).get<int64_t>()};
-      if (tensor.begin < 0 || tensor.end < tensor.begin)
-        fail("'{}' is corrupt: tensor '{}' has impossible offsets", file.string(), name);
-      shard.declaredBytes = std::max(shard.declaredBytes, tensor.end);
-      auto [earlier, isNew] = byName.try_emplace(name, std::move(tensor));
-      if (!isNew)
-        fail("tensor '{}' is in both '{}' and '{}'", name,
-             shards[earlier->second.shard].path.string(), file.string());
+      const json &range = entry.at("data_offsets");
+      addTensor(name, {entry.at("dtype").get<std::string>(), entry.at("shape").get<Shape>()},
+                range.at(0).get<int64_t>(), range.at(1).get<int64_t>());
     }
   } catch (const json::exception &error) {
     fail("'{}' has a corrupt safetensors header: {}", file.string(), error.what());
@@ -88,8 +153,12 @@ const StoredTensor &Checkpoint::require(const std::string &name, fb::Element ele
                                         const Shape &shape) const {
   StoredType needed = storedType(element, shape);
   const StoredTensor *tensor = find(name);
+  if (!tensor && element == fb::Element::QuantState)
+    tensor = find(otherQuantState(name));
   if (!tensor)
     fail("tensor '{}' ({}) is missing from '{}'", name, needed.describe(), path.string());
+  if (element == fb::Element::QuantState)
+    return *tensor;
   if (tensor->type != needed)
     fail("tensor '{}' in '{}' is {}, but the model needs the type and shape {}", name,
          path.string(), tensor->type.describe(), needed.describe());
@@ -107,6 +176,15 @@ std::string_view Checkpoint::data(const StoredTensor &tensor) const {
          shard.data.empty() ? " or holds headers only" : "", shard.data.size(),
          shard.declaredBytes);
   return shard.data.substr(tensor.begin, tensor.end - tensor.begin);
+}
+
+std::string_view Checkpoint::data(const fb::SourceT &source, int slice) const {
+  std::string name = sourceName(source, slice);
+  std::string_view bytes = data(require(name, source.element, source.shape));
+  if (source.element != fb::Element::QuantState)
+    return bytes;
+  float &offset = offsets[name] = readQuantState(bytes, name, source.shape);
+  return {reinterpret_cast<const char *>(&offset), sizeof offset};
 }
 
 } // namespace tenon

@@ -1,8 +1,10 @@
-// Reading safetensors files.
+// Reading safetensors and GGUF files.
 #pragma once
 
 #include "runtime/Files.h"
 #include "runtime/artifact/Tensors.h"
+
+#include <nlohmann/json_fwd.hpp>
 
 #include <deque>
 #include <unordered_map>
@@ -22,8 +24,12 @@ struct StoredTensor {
 /// Opening reads only the headers, so the data may be absent until it is asked for.
 class Checkpoint {
 public:
-  /// `path` is one safetensors file, or a folder with an index or `model.safetensors`.
+  /// `path` is a safetensors file, any part of a GGUF model, or a folder with an index,
+  /// `model.safetensors` or one GGUF model.
   explicit Checkpoint(const std::filesystem::path &path);
+
+  /// Null unless the checkpoint is GGUF.
+  const nlohmann::json *ggufMetadata() const { return metadata.get(); }
 
   const std::unordered_map<std::string, StoredTensor> &tensors() const { return byName; }
 
@@ -36,6 +42,8 @@ public:
 
   /// The tensor's bytes, valid while the checkpoint lives. Fails if its file is cut short.
   std::string_view data(const StoredTensor &tensor) const;
+  /// What kernels read for one slice of a source.
+  std::string_view data(const fb::SourceT &source, int slice) const;
 
 private:
   struct Shard {
@@ -48,11 +56,20 @@ private:
   };
 
   void addShard(const std::filesystem::path &file);
+  void addSafetensors(Shard &shard);
+  void addGguf(Shard &shard);
+  void addTensor(const std::string &name, StoredType type, int64_t begin, int64_t end);
 
   std::filesystem::path path;
   std::deque<Shard> shards;
   std::unordered_map<std::string, StoredTensor> byName;
+  std::shared_ptr<const nlohmann::json> metadata;
+  /// What has been read from quantization states.
+  mutable std::unordered_map<std::string, float> offsets;
 };
+
+/// The first file of the one GGUF model in a folder that has no safetensors checkpoint, if any.
+std::optional<std::filesystem::path> findGguf(const std::filesystem::path &folder);
 
 /// The files that a shard index names, each once. `index` is its text, and `origin` is for errors.
 std::vector<std::string> shardNames(std::string_view index, const std::string &origin);

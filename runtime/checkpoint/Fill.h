@@ -11,19 +11,25 @@
 
 namespace tenon {
 
-/// A tensor is filled in pieces of this size, each with its own key.
+/// A tensor is filled in pieces of at most this size, each with its own key.
 constexpr int64_t kFillPieceBytes = 64 * kMebibyte;
 
 struct FillTable {
   /// Evenly spaced quantiles of the source's distribution, as bit patterns of its element.
   explicit FillTable(const fb::SourceT &source);
 
-  /// Does on the host what the fill kernel does.
-  void fill(uint32_t key, std::span<char> piece) const;
+  int64_t pieceBytes() const { return kFillPieceBytes / unit * unit; }
+  /// Does on the host what the fill kernel does, for the part of a piece from byte `offset` on.
+  void fill(uint32_t key, std::span<char> part, int64_t offset = 0) const;
 
-  std::array<uint32_t, abi::kFillTableSize> patterns;
+  std::array<uint32_t, abi::kFillTableSize> patterns{};
   int unit;
+  /// In place of the patterns, as many blocks of a GGUF type.
+  std::string blocks;
 };
+
+/// The bytes of a source whose seeded values are not drawn, or nothing.
+std::string_view givenValues(const fb::SourceT &source);
 
 uint32_t fillKey(uint64_t seed, std::string_view tensorName, int64_t piece);
 

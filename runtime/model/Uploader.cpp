@@ -20,23 +20,29 @@ Uploader::Uploader(Device &device) : device(device), pool(std::min(usableCores()
 }
 
 void Uploader::upload(char *to, std::string_view bytes) {
-  while (!bytes.empty()) {
-    if (used == kStageBytes) {
+  upload(to, std::ssize(bytes), 1, [&](std::span<char> part, int64_t offset) {
+    std::memcpy(part.data(), bytes.data() + offset, part.size());
+  });
+}
+
+void Uploader::upload(char *to, int64_t bytes, int64_t unit, const Maker &make) {
+  int64_t perTask = kBytesPerTask / unit * unit;
+  for (int64_t done = 0; done < bytes;) {
+    if (kStageBytes - used < unit) {
       stages[current].emptied->record();
       current = (current + 1) % stages.size();
       stages[current].emptied->wait();
       used = 0;
     }
-    int64_t size = std::min<int64_t>(std::ssize(bytes), kStageBytes - used);
+    int64_t size = std::min(bytes - done, (kStageBytes - used) / unit * unit);
     char *staging = stages[current].memory.get() + used;
-    pool.run(divideUp(size, kBytesPerTask), [&](int64_t task, int) {
-      int64_t offset = task * kBytesPerTask;
-      std::memcpy(staging + offset, bytes.data() + offset, std::min(kBytesPerTask, size - offset));
+    pool.run(divideUp(size, perTask), [&](int64_t task, int) {
+      int64_t offset = task * perTask;
+      make({staging + offset, staging + std::min(offset + perTask, size)}, done + offset);
     });
-    device.upload(to, staging, size);
+    device.upload(to + done, staging, size);
     used += roundUp(size, abi::kAlignment);
-    to += size;
-    bytes.remove_prefix(size);
+    done += size;
   }
 }
 

@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include <span>
+
 namespace tenon {
 
 /// Moves ordinary memory to a device. Several threads fill one staging buffer while the device
@@ -15,6 +17,9 @@ public:
 
   /// Queues the copy. `bytes` may be freed on return.
   void upload(char *to, std::string_view bytes);
+  /// The same for bytes that `make` writes, in parts of whole units. It must not throw.
+  using Maker = std::function<void(std::span<char> part, int64_t offset)>;
+  void upload(char *to, int64_t bytes, int64_t unit, const Maker &make);
 
 private:
   struct Stage {

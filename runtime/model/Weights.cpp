@@ -6,6 +6,7 @@
 #include "runtime/model/Uploader.h"
 
 #include <map>
+#include <numeric>
 
 namespace fs = std::filesystem;
 
@@ -15,11 +16,6 @@ namespace {
 /// Makes one slice of a source readable by kernels and returns its address, which is `room` unless
 /// it was readable already.
 using Provider = std::function<char *(const fb::SourceT &source, int slice, char *room)>;
-
-std::string_view sliceData(const Checkpoint &checkpoint, const fb::SourceT &source, int slice) {
-  return checkpoint.data(
-      checkpoint.require(sourceName(source, slice), source.element, source.shape));
-}
 
 void checkRevision(const fb::ArtifactT &artifact, const fs::path &path) {
   std::optional<std::string> found =
@@ -43,7 +39,7 @@ std::unique_ptr<Checkpoint> openCheckpoint(const fb::ArtifactT &artifact, const 
   for (const auto &weight : target.weights)
     for (const auto &source : weight->sources)
       for (int slice = 0; slice < weight->slices; ++slice)
-        sliceData(*checkpoint, *source, slice);
+        checkpoint->data(*source, slice);
   if (std::error_code absent; !given.empty() && !fs::equivalent(given, recorded, absent))
     checkRevision(artifact, given);
   return checkpoint;
@@ -51,9 +47,9 @@ std::unique_ptr<Checkpoint> openCheckpoint(const fb::ArtifactT &artifact, const 
 
 Provider checkpointProvider(const Checkpoint &checkpoint, Device &device, Uploader &uploader) {
   return [&](const fb::SourceT &source, int slice, char *room) {
-    std::string_view data = sliceData(checkpoint, source, slice);
-    if (device.isHost() &&
-        reinterpret_cast<uintptr_t>(data.data()) % unitBytes(source.element) == 0)
+    std::string_view data = checkpoint.data(source, slice);
+    int alignment = std::gcd(unitBytes(source.element), 8);
+    if (device.isHost() && reinterpret_cast<uintptr_t>(data.data()) % alignment == 0)
       return const_cast<char *>(data.data());
     uploader.upload(room, data);
     return room;
@@ -69,11 +65,14 @@ public:
 
   char *operator()(const fb::SourceT &source, int slice, char *room) {
     std::string name = sourceName(source, slice);
+    if (std::string_view given = givenValues(source); !given.empty()) {
+      uploader.upload(room, given);
+      return room;
+    }
     const Table &table = tableFor(*sources.at(name));
-    int64_t bytes = sourceBytes(source);
-    for (int64_t done = 0; done < bytes; done += kFillPieceBytes)
-      fillPiece(table, fillKey(seed, name, done / kFillPieceBytes), room + done,
-                std::min(kFillPieceBytes, bytes - done));
+    int64_t bytes = sourceBytes(source), most = table.host.pieceBytes();
+    for (int64_t done = 0; done < bytes; done += most)
+      fillPiece(table, fillKey(seed, name, done / most), room + done, std::min(most, bytes - done));
     return room;
   }
 
@@ -100,11 +99,10 @@ private:
 
   void fillPiece(const Table &table, uint32_t key, char *to, int64_t bytes) {
     // The kernel's units are no wider than a pattern.
-    if (table.host.unit > 4) {
-      std::string piece(bytes, 0);
-      table.host.fill(key, piece);
-      return uploader.upload(to, piece);
-    }
+    if (table.host.unit > 4)
+      return uploader.upload(to, bytes, table.host.unit, [&](std::span<char> part, int64_t offset) {
+        table.host.fill(key, part, offset);
+      });
     int64_t chunks = divideUp(bytes, 16);
     device.launch({.kernel = kernel,
                    .blocks = divideUp(chunks, abi::kFillChunksPerBlock),

@@ -15,7 +15,7 @@
 func.func @layers(%step: !tenon.step, %x: !t {tenon.name = "x"}) {
   %a = tenon.weight [#tenon.source<"a", 0.0, 1.0>] stored bf16 : !w
   %b = tenon.weight [#tenon.source<"b", 0.0, 1.0>] stored bf16 : !w
-  %c = tenon.weight [#tenon.source<"c", 0.0, 1.0>] stored f32 : !w
+  %c = tenon.weight [#tenon.source<"c", 0.0, 1.0>] stored f8E4M3FN : !w
   %1 = tenon.fused segments 64 -> !t {
     %0 = tenon.contract %x, %a : (!t, !w) -> !t
     tenon.yield %0 : !t

@@ -8,8 +8,8 @@ tenon.format @raw [#tenon.plane<i8, 1, 1>] decode {
 
 // -----
 
-// expected-error @below {{a plane cannot hold 'i3'}}
-#three_bits = #tenon.plane<i3, 1, 1>
+// expected-error @below {{a plane cannot hold 'i7'}}
+#seven_bits = #tenon.plane<i7, 1, 1>
 
 // -----
 
@@ -42,7 +42,7 @@ tenon.format @bytes [#tenon.plane<i8, 1, 1>, #tenon.plane<f32, 1, 32>] decode {
 }
 
 func.func @missing_plane() {
-  // expected-error @below {{has 1 sources for the 2 planes of @bytes}}
+  // expected-error @below {{has 1 sources, but @bytes needs 2}}
   %w = tenon.weight [#tenon.source<"w", 0.0, 1.0>] format @bytes : tensor<32xf32>
   return
 }
@@ -116,5 +116,55 @@ func.func @one_scale_short(%codes: tensor<?x64xi8>, %scales: tensor<?x1xf32>) {
 func.func @gather_drops_an_axis(%table: tensor<9x4xf32>, %ids: tensor<?x2xi32>) {
   // expected-error @below {{needs the result to be 'tensor<?x2x4xf32>'}}
   %0 = tenon.gather %table[%ids] : (tensor<9x4xf32>, tensor<?x2xi32>) -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{needs a 'read' expression for planes that do not fill bytes evenly}}
+tenon.format @odd [#tenon.plane<i3, 1, 1>] decode {
+^bb0(%code: i3):
+  %value = arith.uitofp %code : i3 to f32
+  tenon.yield %value : f32
+}
+
+// -----
+
+// expected-error @below {{needs codes of up to 8 bits, and an entry of its codebook for each}}
+tenon.format @short [#tenon.plane<i4, 1, 1>] codebook 15 decode {
+^bb0(%entry: f32):
+  tenon.yield %entry : f32
+}
+
+// -----
+
+tenon.format @table [#tenon.plane<i4, 1, 1>] codebook 16 decode {
+^bb0(%entry: f32):
+  tenon.yield %entry : f32
+}
+
+func.func @short_codebook() {
+  // expected-error @below {{needs its last source, the codebook, to be 'tensor<16xf32>'}}
+  %w = tenon.weight [#tenon.source<"w", 0.0, 1.0>, #tenon.source<"map", 0.0, 1.0>] format @table
+      stored tuple<tensor<16xui8>, tensor<8xf32>> : tensor<32xf32>
+  return
+}
+
+// -----
+
+tenon.format @second [#tenon.plane<f32, 1, 1>] decode {
+^bb0(%value: f32):
+  tenon.yield %value : f32
+} read {
+^bb0(%row: i32, %column: i32, %width: i32):
+  %index = arith.extsi %column : i32 to i64
+  %value = tenon.read 1[%index] : f32
+  tenon.yield %value : f32
+}
+
+func.func @reads_past_the_sources() {
+  // expected-error @below {{has 1 sources, but @second needs 2}}
+  %w = tenon.weight [#tenon.source<"w", 0.0, 1.0>] format @second stored tuple<tensor<32xf32>>
+      : tensor<32xf32>
   return
 }

@@ -65,7 +65,7 @@ def test_each_layer_type_has_its_own_base(tenon: Tenon, kind: str) -> None:
 @cases(
     "config, cause",
     architecture=(changed(LLAMA, model_type="mamba", architectures=["MambaForCausalLM"]), "mamba"),
-    shorter_name_of_a_known_one=(DEEPSEEK | {"model_type": "deepseek_v4"}, "deepseek_v4"),
+    shorter_name_of_a_known_one=(DEEPSEEK | {"model_type": "deepseek_v"}, "deepseek_v"),
     rope_type=(changed(LLAMA, rope_scaling={"rope_type": "spiral", "factor": 2}), "rope_type"),
     rope_type_of_one_layer_type=(
         changed(NEWER_GEMMA, rope_parameters=GEMMA_ROTATIONS | {LOCAL: {"rope_type": "spiral"}}),

@@ -7,17 +7,17 @@ import pytest
 
 from support import expected, tensors
 from support.compare import assert_same_bits
-from support.expected import DEEPSEEK, DENSE, LONG, Expected
+from support.expected import DEEPSEEK, HUB, LONG, Expected
 
 from .conftest import Tiny
 
-every_model = pytest.mark.parametrize("name", DENSE + DEEPSEEK)
+every_model = pytest.mark.parametrize("name", HUB + DEEPSEEK)
 every_schedule = pytest.mark.parametrize(
     "steps", [[1000], [1], [3, 1, 37, 1, 1, 64, 2, 9, 7]], ids=["prefill", "decode", "uneven"]
 )
 
 
-@pytest.mark.parametrize("name", [*DENSE, LONG, *DEEPSEEK])
+@pytest.mark.parametrize("name", [*HUB, LONG, *DEEPSEEK])
 def test_stored_outputs_are_for_these_weights(tiny: Tiny, name: str) -> None:
     got = expected.digest(tiny.exact(name).seeded_weights())
     want = tensors.read(expected.path_of(name))["weights_digest"]
@@ -38,7 +38,7 @@ def test_native(tiny: Tiny, name: str, steps: list[int]) -> None:
     want.check_native(tiny.native(name).score(want.tokens, steps=steps))
 
 
-@pytest.mark.parametrize("name", DENSE)
+@pytest.mark.parametrize("name", HUB)
 def test_a_long_step_mixes_prompts_and_single_rows(tiny: Tiny, name: str) -> None:
     """In the second step, sequences with one row lie between others with many."""
     batch = [(Expected.load(name, i % 2), 70 + rows) for i, rows in enumerate([1, 30, 1, 1, 9, 2])]
@@ -58,7 +58,7 @@ def test_older_processors(tiny: Tiny, name: str, level: str, flag: str) -> None:
     want.check_exact(artifact.score(want.tokens, steps=[70, 1, 5, 1000]))
 
 
-@pytest.mark.parametrize("name", [*DENSE, "deepseek-owners"])
+@pytest.mark.parametrize("name", [*HUB, "deepseek-owners"])
 @pytest.mark.parametrize(("last", "chunk"), [(1, None), (1, 40), (30, 50)])
 def test_skipping_unneeded_rows_changes_nothing(
     tiny: Tiny, name: str, last: int, chunk: int | None
@@ -70,7 +70,7 @@ def test_skipping_unneeded_rows_changes_nothing(
     want.check_exact(got)
 
 
-@pytest.mark.parametrize("name", [*DENSE, "deepseek-owners"])
+@pytest.mark.parametrize("name", [*HUB, "deepseek-owners"])
 @pytest.mark.parametrize("chunk", [None, 40])
 def test_greedy_tokens_are_the_best_logits(tiny: Tiny, name: str, chunk: int | None) -> None:
     """Decoding depends on the state that a prefill leaves, rows that it skipped included."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from support import configs
+from support import configs, formats
 from support.tenon import Artifact, Tenon
 
 # V4.1's formats.
@@ -14,6 +14,8 @@ FP8_TILES = "fp8_tiles"
 FP8_ROWS = "fp8_rows"
 FP4_ROWS = "fp4_rows"
 FP4_FINE_ROWS = "fp4_fine_rows"
+
+_IMPORTED = "IMPORTED"
 
 # The deviation of seeded codes. Their scales bring the values to the size wanted.
 _CODE_DEVIATIONS = {FP8_TILES: 64.0, FP8_ROWS: 64.0, FP4_ROWS: 2.0}
@@ -63,6 +65,7 @@ class Program:
         self._declarations: list[str] = []
         self._arguments = [f"{STEP}: {STEP.type}"]
         self._body: list[str] = []
+        self._imported: tuple[str, tuple[int, ...]] | None = None
 
     def declare(self, text: str) -> None:
         self._declarations.append(text)
@@ -140,6 +143,11 @@ class Program:
         codes = source(f"{name}.weight", 0, _CODE_DEVIATIONS[storage])
         scales = source(f"{name}.scale", scale, scale / 4)
         return self._weight(f"[{codes}, {scales}] format @{storage}", tensor(*shape))
+
+    def imported(self, format: str, *shape: int) -> Value:
+        """A matrix, or one for each expert, as the compiler imports it from a checkpoint."""
+        self._imported = format, shape
+        return self._weight(f"{_IMPORTED} /* {format} */", tensor(*shape))
 
     def contract(
         self, x: Value, weight: Value, routes: Value | None = None, of: str | None = None
@@ -264,7 +272,11 @@ class Program:
 
         def write(folder: Path) -> Path:
             path = folder / "program.mlir"
-            path.write_text(_formats(tenon) + text)
+            if self._imported:
+                declarations, storage = _import(tenon, *self._imported)
+                path.write_text(declarations + re.sub(rf"{_IMPORTED} /\*.*?\*/", storage, text))
+            else:
+                path.write_text(_formats(tenon) + text)
             return path
 
         return tenon.compile(text, write, **options)
@@ -283,8 +295,29 @@ class Program:
         return self.op(f"commit {{}} into @{name} at {{}}", x, STEP, to=f"!tenon.view<@{name}>")
 
 
+def _formats_of(model: str) -> str:
+    return "".join(re.findall(r"^  tenon\.format .*?^  }\n", model, re.MULTILINE | re.DOTALL))
+
+
 @cache
 def _formats(tenon: Tenon) -> str:
     """Taken from an imported model, so that it is the compiler's own formats that are tested."""
-    model = tenon.emit_model(configs.tiny("deepseek-odd"))
-    return "".join(re.findall(r"^  tenon\.format .*?^  }\n", model, re.MULTILINE | re.DOTALL))
+    return _formats_of(tenon.emit_model(configs.tiny("deepseek-odd")))
+
+
+@cache
+def _import(tenon: Tenon, format: str, shape: tuple[int, ...]) -> tuple[str, str]:
+    """The formats of a model with such a matrix, and what follows `tenon.weight` for that."""
+    *experts, outputs, inputs = shape
+    config = configs.changed(
+        configs.tiny("qwen3-moe"),
+        num_hidden_layers=1,
+        hidden_size=inputs,
+        intermediate_size=outputs,
+        moe_intermediate_size=outputs,
+        num_experts=sum(experts),
+    )
+    config, options = formats.in_format(config, format)
+    model = tenon.emit_model(config, **options)
+    (storage,) = re.findall(r'tenon\.weight (\[#tenon.source<"[^"]*[._]up[._].*) : tensor', model)
+    return _formats_of(model), storage

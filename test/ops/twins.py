@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from support.compare import assert_close, assert_same_bits
 from support.tenon import Tenon
-from support.tensors import BF16, Array, Tensors
+from support.tensors import BF16, Array, Tensors, read_folder
 
 from .program import Program, Value
 
@@ -67,6 +68,7 @@ def check(
     *,
     large: bool,
     history: int = 0,
+    read: Callable[[Path], Tensors] = read_folder,
 ) -> None:
     """Checks `y` after the first `history` rows, in steps of 1, 5 and 27, and in one chunk.
 
@@ -84,7 +86,7 @@ def check(
     if twin != artifact:
         wanted["the CPU twin"] = twin.eval(inputs, **options)["y"]
     if twin == artifact or not large:
-        wanted["NumPy"] = reference(inputs, artifact.seeded_weights())
+        wanted["NumPy"] = reference(inputs, artifact.seeded_weights(read))
 
     got = {}
     for size in (total, 1, 5, 27):

@@ -11,7 +11,11 @@ from support.tensors import Array
 
 def load(folder: Path, dtype: torch.dtype, device: str = "cpu") -> Any:
     loaded: Any = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, attn_implementation="eager", output_loading_info=True
+        folder,
+        dtype=dtype,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        output_loading_info=True,
     )
     model, report = loaded
     if report["missing_keys"] or report["unexpected_keys"]:

@@ -85,7 +85,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         tenon = Tenon(arguments.tenon, "cpu", artifacts=scratch, scratch=scratch, cache=scratch)
-        for name in arguments.names or [*expected.DENSE, expected.LONG, *expected.DEEPSEEK]:
+        for name in arguments.names or [*expected.HUB, expected.LONG, *expected.DEEPSEEK]:
             stored = make(tenon, name)
             tensors.write(expected.path_of(name), stored)
             print(f"{name}: the oracle's native error is {stored['0.native_spread']}")

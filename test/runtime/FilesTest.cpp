@@ -74,7 +74,7 @@ TEST_F(ArtifactFile, IndicesAreValidated) {
 }
 
 TEST_F(Checkpoints, ShardsHoldWhatOneFileDoes) {
-  writeSeededCheckpoint(folder / "shards", target().weights, {.seed = kSeed, .shardBytes = 40});
+  writeSeededCheckpoint(folder / "shards", target().weights, kSeed, {.shardBytes = 40});
   writeFileAtomically(folder / "shards" / "stray.safetensors", "not named by the index");
   ASSERT_TRUE(fs::exists(folder / "shards" / "model-00004-of-00004.safetensors"));
   Checkpoint single(folder / "weights");
@@ -85,7 +85,7 @@ TEST_F(Checkpoints, ShardsHoldWhatOneFileDoes) {
 }
 
 TEST_F(Checkpoints, HeadersAloneCanBeOpenedButNotRead) {
-  writeSeededCheckpoint(folder / "headers", target().weights, {.headersOnly = true});
+  writeSeededCheckpoint(folder / "headers", target().weights, 0, {.headersOnly = true});
   Checkpoint checkpoint(folder / "headers");
   const StoredTensor &embed = checkpoint.require("embed", Element::I32, {kVocabulary});
   EXPECT_FAILS(checkpoint.data(embed), "headers only");

@@ -74,7 +74,7 @@ TEST_F(Load, RandomWeightsAreThoseOfSynth) {
   weights.back()->slices = 3;
   weights.push_back(plainWeight("wide", Element::I64, {5}));
   weights.push_back(plainWeight("long", Element::BF16, {kFillPieceBytes / 2 + 1001}));
-  writeSeededCheckpoint(folder / "weights", weights, {.seed = 3});
+  writeSeededCheckpoint(folder / "weights", weights, 3);
 
   Model mapped(artifact, {});
   Model uploaded(artifact, openDeferredDevice(artifact), {});

@@ -154,7 +154,7 @@ ToyTest::ToyTest() {
   addPort(artifact.outputs, "logits", fb::Element::F32, {kVocabulary});
   addPort(artifact.outputs, "sampled", fb::Element::I32, {});
   addTarget(artifact);
-  writeSeededCheckpoint(artifact.weights_path, target().weights, {.seed = kSeed});
+  writeSeededCheckpoint(artifact.weights_path, target().weights, kSeed);
 }
 
 std::vector<float> ToyTest::plainLogits(const Tokens &tokens, size_t wanted) const {

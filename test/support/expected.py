@@ -15,7 +15,8 @@ from .compare import assert_within
 from .configs import ROOT
 from .tensors import Array, Tensors
 
-DENSE = ["llama", "qwen3", "gemma3"]
+# Their oracle is transformers.
+HUB = ["llama", "qwen3", "gemma3", "gemma4", "laguna", "qwen3-moe", "deepseek-v4"]
 DEEPSEEK = ["deepseek-owners", "deepseek-odd", "deepseek-ratios"]
 # Its ring has 1,024 rows.
 LONG = "gemma3-long"

@@ -87,10 +87,10 @@ class Tenon:
             self.call("synth", scratch / "config.json", "-o", folder, seed=SEED, **options)
         return folder
 
-    def emit_model(self, config: Config, **options: object) -> str:
+    def emit_model(self, config: Config, format: object = None, **options: object) -> str:
         """The IR that the compiler imports."""
         with self.folder() as folder:
-            self.synth(config, folder, headers_only=True)
+            self.synth(config, folder, headers_only=True, format=format)
             self.call("compile", folder, "-o", folder / "model.mlir", emit="model", **options)
             return (folder / "model.mlir").read_text()
 
@@ -115,15 +115,17 @@ class Tenon:
         assert path.exists(), f"{path} is missing: make it with --compile-only"
         return Artifact(self, path)
 
-    def compile_config(self, config: Config, **options: object) -> "Artifact":
+    def compile_config(
+        self, config: Config, format: object = None, **options: object
+    ) -> "Artifact":
         def write_headers(folder: Path) -> Path:
-            self.synth(config, folder, headers_only=True)
+            self.synth(config, folder, headers_only=True, format=format)
             # Only Engram needs the tokenizer, which would be most of a large model's artifact.
             if config["model_type"] != "deepseek_v41":
                 (folder / "tokenizer.json").unlink(missing_ok=True)
             return folder
 
-        return self.compile(json.dumps(config, sort_keys=True), write_headers, **options)
+        return self.compile(json.dumps([config, format], sort_keys=True), write_headers, **options)
 
     def done_compiling(self) -> None:
         """Ends the test if it is only to compile. A test compiles all it needs before this."""
@@ -145,9 +147,9 @@ class Artifact:
         self._call("synth", "-o", folder, seed=SEED)
         return folder
 
-    def seeded_weights(self) -> Tensors:
+    def seeded_weights(self, read: Callable[[Path], Tensors] = tensors.read_folder) -> Tensors:
         with self.tenon.folder() as folder:
-            return tensors.read_folder(self.synth(folder))
+            return read(self.synth(folder))
 
     def run(self, tokens: Array, count: int, **options: object) -> Any:
         options = {"temperature": 0, "ignore_eos": True, "json": True} | options

@@ -30,6 +30,7 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "I8": np.dtype(np.int8),
     "I16": np.dtype(np.int16),
     "I32": np.dtype(np.int32),
+    "U32": np.dtype(np.uint32),
     "I64": np.dtype(np.int64),
 }
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}

@@ -197,7 +197,7 @@ void addTokenize(CLI::App &app) {
 /// The compiler parses its own arguments, so this is decided before parsing.
 bool isForCompiler(const std::vector<std::string> &words) {
   if (words.empty() || words[0] != "synth")
-    return !words.empty() && words[0] == "compile";
+    return !words.empty() && (words[0] == "compile" || words[0] == "quantize");
   for (size_t i = 1; i < words.size(); ++i) {
     bool isOutput = words[i - 1] == "-o" || words[i - 1] == "--output" || words[i].starts_with('-');
     if (!isOutput && (words[i].ends_with(".json") || words[i].ends_with(".mlir")))
@@ -213,6 +213,7 @@ int dispatch(int argc, char **argv) {
   CLI::App app("Tenon compiles language models ahead of time, and runs them.", "tenon");
   app.require_subcommand(0, 1);
   app.add_subcommand("compile", "Compile a checkpoint, a Hub name or a .mlir file to an artifact");
+  app.add_subcommand("quantize", "Write a checkpoint with quantized matrices");
   addRun(app);
   addScoring(addCommand(app, "score", "Write the logits of known tokens", score), "--tokens",
              "A file of token ids; repeat it to make one batch");

@@ -1,6 +1,7 @@
 #include "compiler/backend/schedules/Attention.h"
 
 #include "compiler/backend/schedules/Schedules.h"
+#include "compiler/backend/tiling/WeightSources.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 

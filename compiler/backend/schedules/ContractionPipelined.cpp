@@ -6,6 +6,7 @@
 // runs the epilogue of the tile before, so the tensor cores stop only to put their sums down.
 // When there are too few tiles to fill the chip, several blocks share the depth of each.
 #include "compiler/backend/schedules/Contraction.h"
+#include "compiler/backend/schedules/Fragments.h"
 #include "compiler/backend/schedules/Roles.h"
 #include "compiler/backend/tiling/Relay.h"
 
@@ -79,7 +80,7 @@ Shape::Shape(const Contraction &c)
   for (int64_t height = step; height <= tallest; height += step)
     heights.push_back(height);
 
-  weightBytes = roundUp(columns / kWarpColumns * c.weight.recordBytes, Panels::kAlignment);
+  weightBytes = roundUp(columns / kWarpColumns * c.weight.loneBytes(), Panels::kAlignment);
   // The padding spreads the rows of a fragment over the banks.
   resultStride = bytesOf(element, columns) + 16;
 }
@@ -151,9 +152,9 @@ private:
   /// Visits each tile that this block takes, which is at most one if it `shares`.
   void forEachTile(function_ref<void(ContractionTile &)> visit, bool shares = false);
   void load(const ContractionTile &tile);
-  /// With the least of `heights` that holds `count` rows.
-  void multiply(Val count, ArrayRef<int64_t> heights, bool shares);
-  void multiply(int64_t rows, bool shares);
+  /// With the least of `heights` that holds the tile's rows.
+  void multiply(const ContractionTile &tile, ArrayRef<int64_t> heights, bool shares);
+  void multiply(const ContractionTile &tile, int64_t rows, bool shares);
   void meet(ArrayRef<Var> sums);
   void putDown(Val sums, Val to);
   void finish(ContractionTile &tile);
@@ -215,16 +216,19 @@ void Pipelined::load(const ContractionTile &tile) {
 
   task.loop(firstRecord, firstRecord + records, 1, [&](Val record) {
     Val stage = loaded->awaitEmpty();
-    task.when(mine < tile.weightTiles(), [&] {
+    PackedWeight::Record source = c.weight.recordAt(weights, record);
+    PackedWeight::Record slot =
+        c.weight.loneRecord(weightsIn(stage).at(mine, c.weight.loneBytes()));
+    auto copy = [&](Val to, Val from, uint64_t bytes) {
       task.when(
           present,
-          [&] {
-            task.make<tile::BulkCopyOp>(weightsIn(stage).at(mine, c.weight.recordBytes),
-                                        weights.at(record, c.weight.recordBytes),
-                                        loaded->fullBarrier(stage),
-                                        static_cast<uint64_t>(c.weight.recordBytes), false);
-          },
+          [&] { task.make<tile::BulkCopyOp>(to, from, loaded->fullBarrier(stage), bytes, false); },
           [&] { loaded->publish(stage); });
+    };
+    task.when(mine < tile.weightTiles(), [&] {
+      copy(slot.own, source.own, c.weight.recordBytes);
+      if (c.weight.run > 1)
+        copy(slot.shared, source.shared, c.weight.runBytes);
     });
     // Whatever lies past the last row spoils only sums that nobody reads.
     Val to = Panels{inputsIn(stage), tile.rows}.chunkAt(firstRow, chunk);
@@ -242,28 +246,32 @@ void Pipelined::load(const ContractionTile &tile) {
   });
 }
 
-void Pipelined::multiply(Val count, ArrayRef<int64_t> heights, bool shares) {
+void Pipelined::multiply(const ContractionTile &tile, ArrayRef<int64_t> heights, bool shares) {
   if (heights.size() == 1)
-    return multiply(heights.front(), shares);
+    return multiply(tile, heights.front(), shares);
   task.when(
-      count <= heights.front(), [&] { multiply(heights.front(), shares); },
-      [&] { multiply(count, heights.drop_front(), shares); });
+      tile.count <= heights.front(), [&] { multiply(tile, heights.front(), shares); },
+      [&] { multiply(tile, heights.drop_front(), shares); });
 }
 
-void Pipelined::multiply(int64_t rows, bool shares) {
+void Pipelined::multiply(const ContractionTile &tile, int64_t rows, bool shares) {
   int64_t pieces = ceilDiv(rows, kWidestWgmma), pieceRows = rows / pieces;
   SmallVector<Var, 2> sums;
   for (int64_t i = 0; i < shape.strips * pieces; ++i)
     sums.emplace_back(task.f32(0, pieceRows / 2));
   Var total = shape.precise ? Var(task.f32(0, rows / 2)) : Var();
   auto weightTile = [&](int64_t strip) { return task.team.id / kWarp + strip * 4 * shape.groups; };
+  SmallVector<Fragments, 2> decoders;
+  for (int64_t strip = 0; strip < shape.strips; ++strip)
+    decoders.emplace_back(c.weight, task.team.id % kWarp,
+                          [&] { return tile.weightsOf(weightTile(strip)); });
 
   // A step is half a record of one strip. It is decoded while the step before is multiplied, into
   // the registers that the one before that has just finished reading.
   auto decode = [&](Val stage, int64_t step) {
     SmallVector<Val> operands;
-    Val record = weightsIn(stage).at(weightTile(step / 2), c.weight.recordBytes);
-    for (const auto &term : c.weight.fragments(record, {task.team.id % kWarp, kWarp}))
+    Val record = weightsIn(stage).at(weightTile(step / 2), c.weight.loneBytes());
+    for (const auto &term : decoders[step / 2].values(c.weight.loneRecord(record)))
       llvm::append_range(operands, ArrayRef(term).slice(step % 2 * 2, 2));
     return join(operands);
   };
@@ -391,14 +399,15 @@ void Pipelined::emit() {
   stageBytes = cutting.height * Panels::kRowBytes + shape.weightBytes;
   int64_t multipliers = shape.groups * kWarpgroup;
   loaded.emplace(task, min(ringBytes / stageBytes, Handoff::kMostStages),
-                 kWarpgroup + shape.columns / kWarpColumns, multipliers);
+                 kWarpgroup + shape.columns / kWarpColumns * (c.weight.run > 1 ? 2 : 1),
+                 multipliers);
   summed.emplace(task, 1, multipliers, kWarpgroup);
   task.team.sync();
   task.awaitInputs();
 
   auto multiplyTiles = [&](bool shares) {
     ArrayRef<int64_t> heights = shares ? shape.sharedHeights() : ArrayRef(shape.heights);
-    forEachTile([&](auto &tile) { multiply(tile.count, heights, shares); }, shares);
+    forEachTile([&](auto &tile) { multiply(tile, heights, shares); }, shares);
   };
   // With a meeting in the loop over tiles, ptxas would use no uniform registers in it.
   auto multiplyAll = [&] {

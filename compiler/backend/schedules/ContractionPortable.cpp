@@ -1,6 +1,9 @@
 // A contraction by fused multiply-adds. Each sum runs through its products in order, so its bits
 // depend on no tile size.
 #include "compiler/backend/schedules/Contraction.h"
+#include "compiler/backend/tiling/WeightSources.h"
+
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include <numeric>
 
@@ -43,6 +46,21 @@ Shape chooseShape(const Contraction &c) {
   return shape;
 }
 
+/// What finds the entries of a panel's codebook, if it has one.
+std::function<Val(Val)> lookUpIn(const PackedWeight &weight, Val panel) {
+  Builder &b = panel.owner();
+  Val codebook = weight.codebookOf(panel);
+  if (b.target.gpu || weight.storage.codebookEntries() != kLanes)
+    return [=](Val codes) { return loadEntries(codebook, codes); };
+  // LLVM makes one permutation of this.
+  return [&b, entries = load(codebook, b.ops.getF32Type(), kLanes)](Val codes) {
+    return eachLane(codes, [&](Val code) {
+      Value index = b.make<arith::IndexCastOp>(b.ops.getIndexType(), code);
+      return b.make<vector::ExtractOp>(Value(entries), OpFoldResult(index));
+    });
+  };
+}
+
 /// Runs through the depth for one thread's rows and panels.
 SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inputs, Type element,
                             ArrayRef<Val> panels) {
@@ -57,10 +75,12 @@ SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inpu
   SmallVector<Var> sums;
   for (size_t i = 0; i < inputs.size() * panels.size(); ++i)
     sums.emplace_back(task.f32(0, kLanes));
+  bool isLinear = LinearDecode::of(weight.storage).has_value();
+  auto lookUps = llvm::map_to_vector(panels, [&](Val panel) { return lookUpIn(weight, panel); });
   task.loop(0, c.depth / run, 1, [&](Val number) {
     Index start = Index(number % runsPerRecord, runsPerRecord) * run;
     auto bitsAt = [&](Val panel, size_t plane, const Index &column) {
-      return weight.columnBits(plane, panel.at(number / runsPerRecord, weight.recordBytes), column);
+      return weight.columnBits(plane, weight.recordAt(panel, number / runsPerRecord), column);
     };
     SmallVector<SmallVector<Val>> bits(panels.size());
     for (auto [panel, list] : llvm::zip(panels, bits))
@@ -69,16 +89,17 @@ SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inpu
     task.loop(0, run, 1, [&](Val step) {
       if (streamsOnCpu(c)) {
         int64_t bytes = ceilDiv(weight.recordBytes, PackedWeight::kColumns);
-        Val record = panels[0].at(number / runsPerRecord, weight.recordBytes);
+        Val record = weight.recordAt(panels[0], number / runsPerRecord).own;
         task.make<tile::PrefetchOp>(record.at(start.emit(task) + step, bytes).at(kBytesAhead),
                                     static_cast<uint64_t>(bytes));
       }
       SmallVector<Val> values;
-      for (auto [panel, list] : llvm::zip(panels, bits)) {
+      for (auto [panel, list, lookUp] : llvm::zip(panels, bits, lookUps)) {
         for (auto [plane, layout] : llvm::enumerate(weight.storage.planes))
           if (layout.getColumns() == 1)
             list[plane] = bitsAt(panel, plane, start + Index(step, run));
-        values.push_back(weight.storage.decode(list));
+        values.push_back(isLinear ? weight.storage.decodeUnrounded(list, lookUp)
+                                  : weight.storage.decode(list, lookUp));
       }
       Var *sum = sums.begin();
       for (Val input : inputs) {

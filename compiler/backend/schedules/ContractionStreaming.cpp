@@ -3,6 +3,7 @@
 //
 // One warp copies weights into a ring in scratch, and starts before the kernel's inputs are there.
 // Another copies the matching pieces of the rows. The team multiplies them.
+#include "compiler/backend/schedules/Fragments.h"
 #include "compiler/backend/schedules/StreamShape.h"
 #include "compiler/backend/tiling/Relay.h"
 
@@ -88,7 +89,7 @@ private:
   void dropBarriers();
   void feedRows();
   Val rowOperands(Val stage, Val firstRecord, Val record, Val tile, int64_t group);
-  void multiply(const Cursor &cursor, Val firstTile);
+  void multiply(const Cursor &cursor, Val round, Val firstTile);
   Val sumOfSlices(Val row, ArrayRef<Index> columns);
   void runEpilogue(Val round);
   void consume();
@@ -176,13 +177,13 @@ void Streaming::feedWeights() {
     int64_t records = std::min(shape.stages * shape.records, c.weight.records);
     task.when((lane < shape.together) & (hasStarted() == 0), [&] {
       task.make<tile::PrefetchOp>(tileOf(task.i32(0)).weightsOf(lane),
-                                  static_cast<uint64_t>(records * c.weight.recordBytes));
+                                  static_cast<uint64_t>(c.weight.bytesOfRecords(records)));
     });
   }
   if (routesWait)
     task.make<tile::AwaitInputsOp>();
   task.when(lane < shape.together, [&] {
-    int64_t bytes = shape.records * c.weight.recordBytes;
+    int64_t bytes = c.weight.bytesOfRecords(shape.records);
     Cursor cursor(shape, ring, barriers), oldest(shape, ring, barriers);
     Var issued(task.i32(0));
     task.loop(0, myRounds, 1, [&](Val round) {
@@ -205,7 +206,7 @@ void Streaming::feedWeights() {
               present,
               [&] {
                 task.make<tile::BulkCopyOp>(cursor.stage().at(lane, bytes),
-                                            weights.at(firstRecord, c.weight.recordBytes), full,
+                                            c.weight.recordAt(weights, firstRecord).own, full,
                                             static_cast<uint64_t>(bytes), /*once=*/true);
               },
               [&] { task.make<tile::MbarrierArriveOp>(full); });
@@ -293,7 +294,45 @@ Val Streaming::rowOperands(Val stage, Val firstRecord, Val record, Val tile, int
   return join({low, task.make<tile::LoadMatrixOp>(start.at(kInputRecordBytes / 2))});
 }
 
-void Streaming::multiply(const Cursor &cursor, Val firstTile) {
+/// Adds the products of one record to `total`.
+void addProducts(const Var &total, ArrayRef<Fragments::Operands> terms, Val rows) {
+  Builder &b = rows.owner();
+  // The tensor cores truncate their sums, which would add up over a long chain.
+  Val running = b.f32(0, 4);
+  for (const auto &operands : terms)
+    for (int64_t k = 0; k < 4; ++k)
+      running = b.make<tile::MmaOp>(operands[k], rows.slice(2 * k, 2), running);
+  total.set(total.get() + running);
+}
+
+/// The same from the codes themselves, whose slopes and offsets are applied to their sums. `biases`
+/// keeps the products of the rows with the bias, which all tiles share.
+void addProducts(const Var &total, const Fragments::Codes &codes, Val rows,
+                 SmallVector<Val> &biases) {
+  Builder &b = rows.owner();
+  double bias = codes.bias == 0 && codes.offsets ? 1 : codes.bias;
+  Val sums = total.get();
+  for (int64_t group = 0; group < 4 / codes.together; ++group) {
+    auto multiply = [&](Val running, function_ref<Val(int64_t)> operand) {
+      for (int64_t k = group * codes.together; k < (group + 1) * codes.together; ++k)
+        running = b.make<tile::MmaOp>(operand(k), rows.slice(2 * k, 2), running);
+      return running;
+    };
+    if (bias != 0 && group == std::ssize(biases)) {
+      int64_t half = llvm::bit_cast<uint32_t>(static_cast<float>(-bias)) >> 16;
+      biases.push_back(multiply(b.f32(0, 4), [&](int64_t) { return b.i32(half * 0x10001, 4); }));
+    }
+    Val running = multiply(codes.bias != 0 ? biases[group] : b.f32(0, 4),
+                           [&](int64_t k) { return codes.operands.at(k); });
+    std::array<int64_t, 4> owners = {2 * group, 2 * group, 2 * group + 1, 2 * group + 1};
+    sums = fma(running, codes.slopes.pick(owners), sums);
+    if (codes.offsets)
+      sums = fma(biases[group].pick({0, 1, 0, 1}) * (-1 / bias), codes.offsets.pick(owners), sums);
+  }
+  total.set(sums);
+}
+
+void Streaming::multiply(const Cursor &cursor, Val round, Val firstTile) {
   int64_t groups = ceilDiv(shape.rows, kMmaRows), perMember = shape.columns / PackedWeight::kRows;
   Val slice = warp % shape.slices;
   Val own =
@@ -305,24 +344,34 @@ void Streaming::multiply(const Cursor &cursor, Val firstTile) {
   for (int64_t i = 0; i < shape.tilesPerWarp * groups; ++i)
     totals.emplace_back(task.f32(0, 4));
 
+  SmallVector<Fragments, 1> decoders;
+  for (int64_t t = 0; t < shape.tilesPerWarp; ++t)
+    decoders.emplace_back(c.weight, lane, [&] {
+      return tileOf(round).weightsOf(min(firstTile + own + t, shape.tiles - 1));
+    });
+
   auto multiplyStage = [&](Val stage, Val firstRecord) {
     for (int64_t offset = 0; offset < shape.records; offset += shape.slices) {
       Val record = slice + offset, rows;
-      std::vector<SmallVector<PackedWeight::Operands, 1>> terms(shape.tilesPerWarp);
+      std::vector<SmallVector<Fragments::Operands, 1>> terms(shape.tilesPerWarp);
+      std::vector<Fragments::Codes> codes(shape.tilesPerWarp);
+      SmallVector<Val> biases;
       for (int64_t group = 0; group < groups; ++group) {
         for (int64_t t = 0; t < shape.tilesPerWarp; ++t) {
           Val tile = min(own + t, shape.together - 1);
-          if (group == 0)
-            terms[t] = c.weight.fragments(
-                stage.at(tile * shape.records + record, c.weight.recordBytes), {lane, kWarp});
-          if (t == 0 || !sameRows)
+          PackedWeight::Record place = c.weight.recordAt(stage, tile * shape.records + record);
+          if (group == 0 && c.weight.line)
+            codes[t] = decoders[t].codes(place);
+          else if (group == 0)
+            terms[t] = decoders[t].values(place);
+          if (t == 0 || !sameRows) {
             rows = rowOperands(stage, firstRecord, record, firstTile + tile, group);
-          // The tensor cores truncate their sums, which would add up over a long chain.
-          Val running = task.f32(0, 4);
-          for (const auto &operands : terms[t])
-            for (int64_t k = 0; k < 4; ++k)
-              running = task.make<tile::MmaOp>(operands[k], rows.slice(2 * k, 2), running);
-          totals[t * groups + group].set(totals[t * groups + group].get() + running);
+            biases.clear();
+          }
+          if (c.weight.line)
+            addProducts(totals[t * groups + group], codes[t], rows, biases);
+          else
+            addProducts(totals[t * groups + group], terms[t], rows);
         }
       }
     }
@@ -407,7 +456,7 @@ void Streaming::consume() {
       });
     sums = task.allocate(shape.sumBytes());
     task.when(rehearsal ? task.real : task.truth(true),
-              [&] { forPasses([&](Val firstTile) { multiply(cursor, firstTile); }); });
+              [&] { forPasses([&](Val firstTile) { multiply(cursor, round, firstTile); }); });
     task.team.sync();
 
     runEpilogue(max(round, 0));

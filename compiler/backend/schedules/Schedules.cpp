@@ -62,11 +62,12 @@ void scheduleRows(Tiling &tiling, FusedOp fused) {
   if (looping > 0 && task.target.gpu)
     rows = std::min(task.team.size * segments / looping, urgent ? tiling.maxRows : rows);
   rows = std::min({rows, goal * segments / work, scratch / (program.slotBytes(segments) + 1)});
-  rows = std::max<int64_t>(rows, 1);
+  int64_t period = periodOf(fused);
+  rows = period > 1 ? 1 : std::max<int64_t>(rows, 1);
 
   task.residentBlocks = 3;
   joinRelay(task);
-  task.nanoseconds = 200 * program.barriers() + 400 * turns + work / segments / 8;
+  task.nanoseconds = (200 * program.barriers() + 400 * turns + work / segments / 8) / period;
   task.setGrid(segments, rows);
   Val first = task.rowBegin() + task.block() / segments * rows;
   Index segment(task.block() % segments, segments);
@@ -74,10 +75,14 @@ void scheduleRows(Tiling &tiling, FusedOp fused) {
   // A loop takes as long the second time.
   bool rehearsal = urgent && tiling.maxRows == 1 && turns == 0 && tiling.choose("rehearse", {1, 0});
   runRounds(task, 1, rehearsal, [&](Val) {
-    program.run(segments, rows, count, [&](Slot &slot) {
-      slot.row = first + slot.number;
-      slot.segment = segment;
-    });
+    task.when(period == 1 ? task.truth(true)
+                          : task.fact(first, &abi::Row::position) % period == period - 1,
+              [&] {
+                program.run(segments, rows, count, [&](Slot &slot) {
+                  slot.row = first + slot.number;
+                  slot.segment = segment;
+                });
+              });
     if (rehearsal)
       task.team.sync();
   });

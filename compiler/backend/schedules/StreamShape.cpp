@@ -35,7 +35,7 @@ struct Costs {
 
 void Costs::complete(StreamShape &s, int64_t rowScratch) const {
   s.together = std::min(s.tilesPerWarp * (StreamShape::kWarps / s.slices), s.tiles);
-  s.weightBytes = s.together * s.records * c.weight.recordBytes;
+  s.weightBytes = s.together * c.weight.bytesOfRecords(s.records);
   s.stageBytes = roundUp(s.weightBytes + (s.wholeInputBytes ? 0 : s.rows * s.inputStride()), 128);
   // Sorted rows are guessed to have a tile for each pick, until every slice has one.
   int64_t rowTiles =
@@ -67,7 +67,7 @@ double Costs::estimate(const StreamShape &s) const {
   double busyWarps =
       filled * real(s.together) / real(s.tilesPerWarp * StreamShape::kWarps / s.slices);
   double inputs = real(s.stageBytes - s.weightBytes) / real(s.weightBytes) / filled;
-  double copy = real(s.records * c.weight.recordBytes);
+  double copy = real(c.weight.bytesOfRecords(s.records));
   time *= 1 + 0.2 * inputs + 0.1 * (1 - busyWarps) + 80 / copy +
           0.01 * std::abs(std::log2(real(s.weightBytes) / real(stageGoal))) +
           std::max(0.0, 1 - (held - real(s.weightBytes)) / std::min(bytes, real(kBytesInFlight))) *
@@ -110,8 +110,8 @@ StreamShape StreamShape::choose(const Contraction &c, Task &task, int64_t reserv
                                s.tilesPerWarp * (kWarps / s.slices) <= kWarp;
            ++s.tilesPerWarp) {
         // A warp's stage is unrolled.
-        for (s.records = s.slices; s.records / s.slices * s.tilesPerWarp <= 6;
-             s.records += s.slices) {
+        int64_t step = std::max(s.slices, c.weight.run);
+        for (s.records = step; s.records / s.slices * s.tilesPerWarp <= 6; s.records += step) {
           if (c.weight.records % s.records != 0)
             continue;
           costs.complete(s, std::max(prologue, epilogue) + RowProgram::kMarginBytes);

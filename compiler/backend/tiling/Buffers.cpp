@@ -1,6 +1,7 @@
 #include "compiler/backend/tiling/Buffers.h"
 
 #include "compiler/backend/schedules/PackedWeight.h"
+#include "compiler/import/Sources.h"
 
 namespace tenon::backend {
 
@@ -11,7 +12,9 @@ Operation *Tables::declareWeight(OpBuilder &builder, StringRef name, WeightOp we
   ShapedType type = weight.getType();
   if (use.kind == BufferUse::Plane) {
     table.setPlane(use.number);
-    table.setSliceBytes(Storage(weight, symbols).planeBytes(use.number, type.getShape()));
+    table.setSliceBytes(weight.getSourceTypes()
+                            ? sourceBytes(weight, use.number)
+                            : Storage(weight, symbols).planeBytes(use.number, type.getShape()));
     return table;
   }
 

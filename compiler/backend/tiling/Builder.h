@@ -103,6 +103,11 @@ Val join(ArrayRef<Val> parts);
 /// `value` in each of `lanes` lanes.
 Val spread(Val value, int64_t lanes);
 
+inline Val eachLane(Val lanes, function_ref<Val(Val)> compute) {
+  return join(llvm::map_to_vector(llvm::seq(lanes.lanes()),
+                                  [&](int64_t lane) { return compute(lanes[lane]); }));
+}
+
 using Combine = function_ref<Val(Val, Val)>;
 inline Val sum(Val a, Val b) { return a + b; }
 inline Val larger(Val a, Val b) { return max(a, b); }

@@ -1,5 +1,7 @@
 #include "compiler/backend/tiling/Numbers.h"
 
+#include "dialects/tenon/Tenon.h"
+
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -90,6 +92,8 @@ Val widen(Val bits, Type element) {
     return max(bits << kFraction, 1 << (kFraction - 1)).asFloat();
 
   Builder &b = bits.owner();
+  if (element.isF16() && b.target.gpu)
+    return eachLane(bits, [&](Val lane) { return b.make<tile::WidenHalfOp>(lane); });
   SmallFloat small(element);
   Val magnitude = bits & ((1 << small.signBit) - 1);
   Val moved = magnitude << (kFraction - small.fraction), value;
@@ -169,10 +173,7 @@ Val pickBytes(Val low, Val high, Val nibbles) {
 }
 
 Val fastExp2(Val powers) {
-  SmallVector<Val> lanes;
-  for (int64_t lane = 0; lane < powers.lanes(); ++lane)
-    lanes.push_back(powers.owner().make<tile::Exp2Op>(powers[lane]));
-  return join(lanes);
+  return eachLane(powers, [&](Val lane) { return powers.owner().make<tile::Exp2Op>(lane); });
 }
 
 Val loadWords(Val address, int64_t words) { return loadBits(address, 32, words); }
@@ -188,15 +189,15 @@ void store(Val value, Val address, Type element) {
                                     static_cast<uint64_t>(bitsOf(element)));
 }
 
-Val addressOf(Val base, Type element, const Index &index) {
-  int64_t bits = bitsOf(element), unit = std::max<int64_t>(bits / 8, 1);
+Val addressOf(Val base, int64_t bits, const Index &index) {
+  int64_t unit = std::max<int64_t>(bits / 8, 1);
   Index units = index / std::max<int64_t>(8 / bits, 1);
   // The constant part comes last, so that it folds into the instruction.
   return base.at((units - units.offset()).emit(base.owner()), unit).at(units.offset() * unit);
 }
 
-Val gatherBits(Val base, Type element, ArrayRef<Index> columns, int64_t alignment) {
-  int64_t bits = bitsOf(element), perByte = std::max<int64_t>(8 / bits, 1);
+Val gatherFields(Val base, int64_t bits, ArrayRef<Index> columns, int64_t alignment) {
+  int64_t perByte = std::max<int64_t>(8 / bits, 1);
   const Index &first = columns.front();
   if (llvm::all_of(columns, [&](const Index &column) { return column.runsBeside(first); })) {
     auto offsets = llvm::map_to_vector(columns, [](const Index &i) { return i.offset(); });
@@ -209,14 +210,14 @@ Val gatherBits(Val base, Type element, ArrayRef<Index> columns, int64_t alignmen
         continue;
       for (int64_t &offset : offsets)
         offset -= start;
-      Val address = addressOf(base, element, first + (start - first.offset()));
+      Val address = addressOf(base, bits, first + (start - first.offset()));
       return loadBits(address, bits, window).pick(offsets);
     }
   }
   if (size_t half = columns.size() / 2)
-    return join({gatherBits(base, element, columns.take_front(half), alignment),
-                 gatherBits(base, element, columns.drop_front(half), alignment)});
-  Val byte = loadBits(addressOf(base, element, first), 8, 1);
+    return join({gatherFields(base, bits, columns.take_front(half), alignment),
+                 gatherFields(base, bits, columns.drop_front(half), alignment)});
+  Val byte = loadBits(addressOf(base, bits, first), 8, 1);
   return (byte >> (first % perByte * bits).emit(base.owner())) & ((1 << bits) - 1);
 }
 
@@ -263,8 +264,8 @@ Val applyToLanes(Builder &b, Operation *op, ArrayRef<Val> operands, int64_t lane
   return isa<FloatType>(to) ? roundTo(result, to) : resize(result, result.element(), to, false);
 }
 
-Val evaluateBlock(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lanes,
-                  function_ref<Val(int64_t)> coordinate) {
+SmallVector<Val> evaluateValues(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lanes,
+                                ValueRange wanted, OtherOps others) {
   DenseMap<Value, Val> known;
   for (auto [argument, value] : llvm::zip(block.getArguments(), arguments))
     known[argument] = value;
@@ -291,14 +292,14 @@ Val evaluateBlock(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lan
         bind(loop.getResults());
         continue;
       }
-      auto index = dyn_cast<linalg::IndexOp>(op);
-      Val result = index ? coordinate(index.getDimAttr().getInt())
-                         : applyToLanes(b, &op, lookUpAll(op.getOperands()), lanes);
+      SmallVector<Val> operands = lookUpAll(op.getOperands());
+      Val result = isa<linalg::IndexOp, ReadOp>(op) ? others(&op, operands)
+                                                    : applyToLanes(b, &op, operands, lanes);
       known[op.getResult(0)] = result;
     }
   };
   run(block);
-  return lookUp(block.getTerminator()->getOperand(0));
+  return lookUpAll(wanted);
 }
 
 } // namespace tenon::backend

@@ -41,11 +41,17 @@ Val load(Val address, Type element, int64_t lanes = 1);
 void store(Val value, Val address, Type element);
 
 /// The address of element `index` of the array at `base`. The index must start a byte.
-Val addressOf(Val base, Type element, const Index &index);
+Val addressOf(Val base, int64_t bits, const Index &index);
+inline Val addressOf(Val base, Type element, const Index &index) {
+  return addressOf(base, bitsOf(element), index);
+}
 
 /// The bit patterns of elements of an array, in as few accesses as their indices allow. `base` is
 /// aligned to `alignment` elements.
-Val gatherBits(Val base, Type element, ArrayRef<Index> columns, int64_t alignment);
+Val gatherFields(Val base, int64_t bits, ArrayRef<Index> columns, int64_t alignment);
+inline Val gatherBits(Val base, Type element, ArrayRef<Index> columns, int64_t alignment) {
+  return gatherFields(base, bitsOf(element), columns, alignment);
+}
 inline Val gather(Val base, Type element, ArrayRef<Index> columns, int64_t alignment) {
   return widen(gatherBits(base, element, columns, alignment), element);
 }
@@ -53,8 +59,16 @@ inline Val gather(Val base, Type element, ArrayRef<Index> columns, int64_t align
 /// Repeats a scalar `arith` or `math` op on lanes.
 Val applyToLanes(Builder &b, Operation *op, ArrayRef<Val> operands, int64_t lanes);
 
-/// Evaluates a block of scalar ops on lanes. `coordinate` gives the value of a `linalg.index`.
-Val evaluateBlock(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lanes,
-                  function_ref<Val(int64_t)> coordinate = {});
+/// Gives the result of a `linalg.index` or a `tenon.read`.
+using OtherOps = function_ref<Val(Operation *, ArrayRef<Val> operands)>;
+
+/// Evaluates a block of scalar ops on lanes, for some of its values or for the one that it yields.
+SmallVector<Val> evaluateValues(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lanes,
+                                ValueRange wanted, OtherOps others = {});
+inline Val evaluateBlock(Builder &b, Block &block, ArrayRef<Val> arguments, int64_t lanes,
+                         OtherOps others = {}) {
+  return evaluateValues(b, block, arguments, lanes, block.getTerminator()->getOperands(),
+                        others)[0];
+}
 
 } // namespace tenon::backend

@@ -223,7 +223,10 @@ void RowProgram::runReduction(Value value, const Phase &phase, const Batch &batc
       task.loop(0, chunks, sharers, step, 2 * kLoadsInFlight);
 
     Val part = fold(running.get(), combine);
-    Val result = wholeTeam ? team.reduce(part, combine) : reduceAcrossLanes(part, sharers, combine);
+    bool ranks = isa<arith::MaxSIOp>(combiner) && part.type().isInteger(64) && sharers == kWarp;
+    Val result = wholeTeam ? team.reduce(part, combine)
+                 : ranks   ? team.largestKeyInWarp(part)
+                           : reduceAcrossLanes(part, sharers, combine);
     deliver(value, phase, slot, local, combine(result, startOf(op, 1)),
             (rank == 0) & (number < total));
   };

@@ -1,6 +1,7 @@
 // How a row program computes some lanes of one value.
 #include "compiler/backend/tiling/RowProgram.h"
 #include "compiler/backend/tiling/View.h"
+#include "compiler/backend/tiling/WeightSources.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -42,10 +43,12 @@ Val RowProgram::evaluateBody(linalg::GenericOp op, const Slot &slot, ArrayRef<In
     arguments.push_back(evaluate(input->get(), slot, read));
   }
   arguments.push_back(running);
-  return evaluateBlock(task, *op.getBody(), arguments, std::ssize(columns), [&](int64_t loop) {
-    return emitLanes(task,
-                     llvm::map_to_vector<0>(points, [&](auto &point) { return point[loop]; }));
-  });
+  return evaluateBlock(
+      task, *op.getBody(), arguments, std::ssize(columns), [&](Operation *index, auto) {
+        uint64_t loop = cast<linalg::IndexOp>(index).getDim();
+        return emitLanes(task,
+                         llvm::map_to_vector<0>(points, [&](auto &point) { return point[loop]; }));
+      });
 }
 
 Val RowProgram::produceGeneric(linalg::GenericOp op, const Slot &slot, ArrayRef<Index> columns) {

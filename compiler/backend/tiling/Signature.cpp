@@ -102,6 +102,8 @@ Signature::Signature(FusedOp fused, int64_t maxRows, const SymbolTable &symbols,
     : key(std::to_string(maxRows) + " " + std::to_string(fused.getSegments())) {
   if (auto cores = fused->getAttrOfType<IntegerAttr>(kCoresAttr))
     key += " on " + std::to_string(cores.getInt());
+  if (periodOf(fused) > 1)
+    key += " every " + std::to_string(periodOf(fused));
   Describer describer(*this, symbols, spelled);
   for (Operation &op : fused.getOps())
     describer.describe(&op);

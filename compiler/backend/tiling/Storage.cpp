@@ -11,8 +11,8 @@ Storage::Storage(FlatSymbolRefAttr name, Type stored, Type element, const Symbol
 }
 
 Storage::Storage(WeightOp weight, const SymbolTable &symbols)
-    : Storage(weight.getFormatAttr(), weight.getStored().value_or(elementOf(weight)),
-              elementOf(weight), symbols) {}
+    : Storage(weight.getFormatAttr(), weight.getStored().value_or(Type()), elementOf(weight),
+              symbols) {}
 
 Storage::Storage(CacheOp cache, const SymbolTable &symbols)
     : Storage(cache.getFormatAttr(), cast<ShapedType>(cache.getRow()).getElementType(),
@@ -33,15 +33,21 @@ bool Storage::isScaledFloat() const {
          widened(product.getLhs()) != widened(product.getRhs());
 }
 
-Val Storage::decode(ArrayRef<Val> bits) const {
+Val Storage::decodeUnrounded(ArrayRef<Val> bits, LookUp lookUp) const {
   SmallVector<Val> values;
   for (auto [plane, pattern] : llvm::zip_equal(planes, bits))
     values.push_back(widen(pattern, plane.getElementType()));
   if (!format)
     return planes[0].getElementType() == element ? values[0] : roundTo(values[0], element);
-  Val value = evaluateBlock(values[0].owner(), FormatOp(format).getDecode().front(), values,
-                            values[0].lanes());
-  return isScaledFloat() && element.isBF16() ? value : roundTo(value, element);
+  if (codebookEntries() > 0)
+    values[0] = lookUp(values[0]);
+  return evaluateBlock(values[0].owner(), FormatOp(format).getDecode().front(), values,
+                       values[0].lanes());
+}
+
+Val Storage::decode(ArrayRef<Val> bits, LookUp lookUp) const {
+  Val value = decodeUnrounded(bits, lookUp);
+  return !format || (isScaledFloat() && element.isBF16()) ? value : roundTo(value, element);
 }
 
 bool Storage::hasFastPairs() const {
@@ -80,41 +86,6 @@ Val Storage::gatherPlane(size_t plane, Val base, int64_t width, ArrayRef<Index> 
     return line * stride + column % width / layout.getColumns();
   });
   return gatherBits(base, layout.getElementType(), places, stride);
-}
-
-static Val readWeight(Task &task, WeightOp weight, ArrayRef<Index> columns, Val row) {
-  Storage storage(weight, task.tiling.symbols);
-  ShapedType type = weight.getType();
-  // A format's blocks lie in the last two axes. Any axes before those count whole matrices.
-  int64_t width = type.getRank() > (row ? 1 : 0) ? type.getShape().back() : 1;
-  int64_t height = type.getRank() > 1 ? type.getShape().take_back(2).front() : 1;
-  SmallVector<Val> bits;
-  for (auto [number, plane] : llvm::enumerate(storage.planes)) {
-    Val base = task.buffer({BufferUse::Plane, weight.getResult(), static_cast<int64_t>(number)});
-    int64_t bytes = storage.planeBytes(number, type.getShape().drop_front(row ? 1 : 0));
-    if (row)
-      base = base.at(type.getRank() == 2 ? row / plane.getRows() : row, bytes);
-    else
-      task.warm(base, bytes);
-    bits.push_back(storage.gatherPlane(number, base, width, columns, height));
-  }
-  return storage.decode(bits);
-}
-
-static Val readConstant(Task &task, arith::ConstantOp constant, ArrayRef<Index> columns, Val row) {
-  Type element = elementOf(constant);
-  Val base = task.buffer({BufferUse::Tensor, constant.getResult()});
-  if (row)
-    return gather(base.at(row, rowBytes(constant)), element, columns, widthOf(constant));
-  int64_t count = cast<ShapedType>(constant.getType()).getNumElements();
-  task.warm(base, bytesOf(element, count));
-  return gather(base, element, columns, count);
-}
-
-Val readTable(Task &task, Value table, ArrayRef<Index> columns, Val row) {
-  if (auto weight = table.getDefiningOp<WeightOp>())
-    return readWeight(task, weight, columns, row);
-  return readConstant(task, table.getDefiningOp<arith::ConstantOp>(), columns, row);
 }
 
 } // namespace tenon::backend

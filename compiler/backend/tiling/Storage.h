@@ -10,8 +10,15 @@ public:
   Storage(WeightOp weight, const SymbolTable &symbols);
   Storage(CacheOp cache, const SymbolTable &symbols);
 
+  /// Gives the entries of a codebook for some codes.
+  using LookUp = function_ref<Val(Val codes)>;
   /// The values, given the bit patterns that each plane has for them.
-  Val decode(ArrayRef<Val> bits) const;
+  Val decode(ArrayRef<Val> bits, LookUp lookUp = {}) const;
+  /// The same, but a format's values are not rounded to the element.
+  Val decodeUnrounded(ArrayRef<Val> bits, LookUp lookUp) const;
+  int64_t codebookEntries() const {
+    return format ? FormatOp(format).getCodebookAttr().getInt() : 0;
+  }
 
   /// Whether the values can be decoded two at a time, in words of two bfloat16.
   bool hasFastPairs() const;
@@ -42,8 +49,5 @@ private:
   /// Whether a value is a small float times a small float, which bfloat16 holds exactly.
   bool isScaledFloat() const;
 };
-
-/// Lanes of a weight or a constant, by their place in it or in its row `row`.
-Val readTable(Task &task, Value table, ArrayRef<Index> columns, Val row = {});
 
 } // namespace tenon::backend

@@ -85,6 +85,15 @@ Val Team::largestInWarp(Val word) const {
   return size == 1 ? word : task.make<tile::WarpMaxOp>(word.type(), word);
 }
 
+Val Team::largestKeyInWarp(Val key) const {
+  auto half = [&](int64_t shift) {
+    return task.make<arith::TruncIOp>(task.ops.getI32Type(), key >> shift);
+  };
+  auto wide = [&](Val word) { return task.make<arith::ExtUIOp>(key.type(), word); };
+  Val high = largestInWarp(half(32) ^ INT32_MIN) ^ INT32_MIN;
+  return (wide(high) << 32) | wide(largestInWarp(select(half(32) == high, half(0), 0)));
+}
+
 Val Team::scanInWarp(Val word) const {
   Val lane = id % kWarp;
   for (int64_t distance = 1; distance < warpSize(); distance *= 2)

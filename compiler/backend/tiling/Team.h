@@ -41,6 +41,8 @@ public:
   int64_t warpSize() const { return std::min(size, kWarp); }
   Val sumInWarp(Val word) const;
   Val largestInWarp(Val word) const;
+  /// The same for `i64` with a sign.
+  Val largestKeyInWarp(Val key) const;
   /// The sum of the words of the lanes up to and including this one.
   Val scanInWarp(Val word) const;
 

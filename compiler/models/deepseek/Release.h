@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/import/Import.h"
-#include "compiler/models/deepseek_v41/Settings.h"
+#include "compiler/models/deepseek/Settings.h"
 
 namespace tenon::models::deepseek {
 

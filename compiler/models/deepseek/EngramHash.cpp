@@ -1,4 +1,4 @@
-#include "compiler/models/deepseek_v41/EngramHash.h"
+#include "compiler/models/deepseek/EngramHash.h"
 
 #include <array>
 #include <bit>

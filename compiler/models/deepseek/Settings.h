@@ -1,7 +1,7 @@
 // DeepSeek-V4.1's config, checked, and the plan of its layers.
 #pragma once
 
-#include "compiler/import/Rotary.h"
+#include "compiler/models/deepseek/Sizes.h"
 
 #include <optional>
 
@@ -21,45 +21,23 @@ struct LayerPlan {
   std::optional<EngramTable> engram;
 };
 
-struct Settings {
+struct Settings : Sizes {
   explicit Settings(const Config &outer);
 
-  int64_t vocabulary, width, maxContext;
-  double epsilon;
   std::vector<LayerPlan> layers;
 
   struct {
-    int64_t heads, headWidth, queryRank, groups, groupRank, window;
-    /// For layers without and with compressed entries.
-    Rotary plain, stretched;
-  } attention{};
-
-  struct {
-    int64_t heads, headWidth, topK;
-    /// The layer that makes candidates, or -1.
-    int64_t candidateSource, candidateBlocks, blockSize;
-  } indexer{};
-
-  struct {
-    int64_t vectors, iterations;
-    double epsilon;
-  } stream{};
-
-  struct {
-    int64_t count, picks, width;
-    double scale, limit;
-    bool normalize;
-  } experts{};
+    /// The layer that makes them, or -1.
+    int64_t source, blocks, blockSize;
+  } candidates{};
 
   struct {
     int64_t longest, headWidth, compressedVocabulary, padToken;
   } engram{};
 
 private:
-  void readAttention(const Config &config);
-  void readExperts(const Config &config);
   void planLayers(const Config &config);
-  void readIndexer(const Config &config);
+  void readCandidates(const Config &config);
   void readEngram(const Config &config);
 };
 

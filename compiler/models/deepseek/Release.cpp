@@ -1,4 +1,4 @@
-#include "compiler/models/deepseek_v41/Release.h"
+#include "compiler/models/deepseek/Release.h"
 
 #include "runtime/Error.h"
 #include "runtime/checkpoint/Revision.h"
