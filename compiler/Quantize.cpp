@@ -9,10 +9,9 @@
 #include "runtime/checkpoint/QuantState.h"
 #include "runtime/model/Evaluate.h"
 
-#include <llvm/Support/Endian.h>
 #include <nlohmann/json.hpp>
 
-#include <cmath>
+#include <numeric>
 #include <set>
 
 namespace fs = std::filesystem;
@@ -22,53 +21,75 @@ using namespace tenon::shapes;
 namespace tenon::driver {
 namespace {
 
-constexpr int64_t kFp8Tile = 128, kRowValues = kFp8Tile * kFp8Tile, kRowsAtOnce = 256;
+constexpr int64_t kLargestTile = 128, kSmallestTile = 32;
+constexpr int64_t kRowValues = kLargestTile * kLargestTile, kRowsAtOnce = 256;
+
+/// The shapes of matrices, by their names.
+using Matrices = std::map<std::string, Shape>;
 
 struct Scheme {
-  explicit Scheme(const std::string &format)
-      : tiled(format == "fp8"), bits(format == "nf4" ? 4 : 8),
-        block(tiled       ? kRowValues
-              : bits == 4 ? models::kCodebookBlock
-                          : models::kByteCodebookBlock),
-        codebook(tiled ? std::vector<float>()
-                       : models::standardCodebook(bits == 4 ? "nf4" : "dynamic")) {}
+  /// transformers reads only whole FP8 tiles, so this drops the matrices that none would fit.
+  Scheme(const std::string &format, Matrices &matrices) : bits(format == "nf4" ? 4 : 8) {
+    if (format != "fp8") {
+      block = bits == 4 ? models::kCodebookBlock : models::kByteCodebookBlock;
+      codebook = models::standardCodebook(bits == 4 ? "nf4" : "dynamic");
+      return;
+    }
+    auto fitted = [](const Shape &shape) { return std::gcd(shape[0], shape[1]); };
+    std::erase_if(matrices,
+                  [&](const auto &entry) { return fitted(entry.second) % kSmallestTile != 0; });
+    tile = kLargestTile;
+    for (const auto &[name, shape] : matrices)
+      tile = std::gcd(tile, fitted(shape));
+    block = tile * tile;
+  }
 
-  /// Whether a block is a square tile, and not a piece of the flattened matrix.
-  bool tiled;
-  int64_t bits, block;
+  /// A block is a square of `tile` rows, or if that is 0 a piece of the flattened matrix.
+  int64_t bits, block = 0, tile = 0;
   std::vector<float> codebook;
 };
 
-/// A program from rows of values to their codes, a byte each, and their blocks' scales.
+/// A program from rows of values to their codes, their blocks' scales, and a number for each row
+/// that is 0 if all its values are finite.
 void buildEncoder(ModuleOp module, const Scheme &scheme, fb::Element element) {
   MLIRContext *context = module.getContext();
   FormatOp format =
-      models::declare(module, scheme.tiled ? models::fp8Encoder(context, scheme.block)
-                                           : models::codebookFormat(context, scheme.bits,
-                                                                    scheme.block, 0, kRowValues));
+      models::declare(module, scheme.tile ? models::fp8Encoder(context, scheme.block)
+                                          : models::codebookFormat(context, scheme.bits,
+                                                                   scheme.block, 0, kRowValues));
   auto b = OpBuilder::atBlockEnd(module.getBody());
   auto rows = [](int64_t width, Type type) { return RankedTensorType::get({kRows, width}, type); };
   Type code = format.getPlane(0).getElementType();
-  Type bytes = rows(kRowValues, scheme.tiled ? code : b.getI8Type());
+  Type bytes = rows(kRowValues * scheme.bits / 8, scheme.tile ? code : b.getI8Type());
   Type scales = rows(kRowValues / scheme.block, b.getF32Type());
   auto function = func::FuncOp::create(
       b, module.getLoc(), "encode",
       b.getFunctionType({b.getType<StepType>(0), rows(kRowValues, typeFor(element, context))},
-                        {bytes, scales}));
+                        {bytes, scales, RankedTensorType::get(kRows, b.getF32Type())}));
   function.addEntryBlock();
   function.setArgAttr(1, kNameAttr, b.getStringAttr("values"));
   function.setResultAttr(0, kNameAttr, b.getStringAttr("codes"));
   function.setResultAttr(1, kNameAttr, b.getStringAttr("scales"));
+  function.setResultAttr(2, kNameAttr, b.getStringAttr("spoiled"));
   algebra::Algebra body(function);
-  Value codebook = scheme.tiled ? Value()
-                                : body.constant<float>(std::ssize(scheme.codebook), b.getF32Type(),
-                                                       scheme.codebook);
+  Value codebook = scheme.tile ? Value()
+                               : body.constant<float>(std::ssize(scheme.codebook), b.getF32Type(),
+                                                      scheme.codebook);
   auto encoded = QuantizeOp::create(body, rows(kRowValues, code), scales, function.getArgument(1),
                                     SymbolRefAttr::get(format), codebook);
   Value codes = encoded.getCodes();
-  if (scheme.bits < 8)
-    codes = body.map(bytes, {codes}, [](algebra::Scalar x) { return x.withoutSign(); });
-  func::ReturnOp::create(body, ValueRange{codes, encoded.getScales()});
+  using algebra::Scalar;
+  auto halfOfByte = [&](int64_t i) {
+    return algebra::Read(codes, {body.loop(0), body.loop(1) * 2 + i});
+  };
+  // bitsandbytes has the first of two codes in the high half of their byte.
+  if (scheme.bits == 4)
+    codes = body.map(bytes, {halfOfByte(0), halfOfByte(1)}, [](Scalar high, Scalar low) {
+      return high.withoutSign() * 16 + low.withoutSign();
+    });
+  Value spoiled =
+      body.sum({kRows, kRowValues}, {function.getArgument(1)}, [](Scalar x) { return x - x; });
+  func::ReturnOp::create(body, ValueRange{codes, encoded.getScales(), spoiled});
 }
 
 class Encoder {
@@ -82,11 +103,10 @@ public:
             .limits = {.context = kRowsAtOnce, .chunk = kRowsAtOnce, .outputRows = kRowsAtOnce}});
   }
 
-  /// The codes and the scales.
   FeedOutputs encode(const std::string &values, int64_t rows) {
     Sequence sequence(*model);
     std::array feeds = {Feed{&sequence, rows, {values.data()}, rows}};
-    return evaluate(*model, feeds, std::array<size_t, 2>{0, 1})[0];
+    return evaluate(*model, feeds, std::array<size_t, 3>{0, 1, 2})[0];
   }
 
 private:
@@ -112,13 +132,15 @@ private:
   /// and in the matrix, and its length. The rest of the row is zeros.
   void forPieces(const Shape &shape, int64_t row,
                  function_ref<void(int64_t, int64_t, int64_t)> visit) const {
-    if (!scheme.tiled)
-      return visit(0, row * kRowValues,
-                   std::min(kRowValues, shape[0] * shape[1] - row * kRowValues));
-    int64_t across = divideUp(shape[1], kFp8Tile), top = row / across * kFp8Tile,
-            left = row % across * kFp8Tile;
-    for (int64_t i = 0; i < std::min(kFp8Tile, shape[0] - top); ++i)
-      visit(i * kFp8Tile, (top + i) * shape[1] + left, std::min(kFp8Tile, shape[1] - left));
+    int64_t tile = scheme.tile, first = row * kRowValues,
+            end = std::min(first + kRowValues, shape[0] * shape[1]);
+    if (tile == 0)
+      return visit(0, first, end - first);
+    for (int64_t i = first; i < end; i += tile) {
+      int64_t number = i / scheme.block, across = shape[1] / tile;
+      visit(i - first,
+            (number / across * tile + i / tile % tile) * shape[1] + number % across * tile, tile);
+    }
   }
 
   const Encoded &encoded(const std::string &name) {
@@ -130,9 +152,8 @@ private:
     Encoder &encoder = encoders.try_emplace(element, scheme, element).first->second;
     std::string_view data = checkpoint.data(tensor);
     int64_t size = unitBytes(element), count = shape[0] * shape[1];
-    int64_t rows = scheme.tiled ? divideUp(shape[0], kFp8Tile) * divideUp(shape[1], kFp8Tile)
-                                : divideUp(count, kRowValues);
-    last = {name, std::string(roundUp(count, 2), 0), ""};
+    int64_t rows = divideUp(count, kRowValues);
+    last = {name, std::string(divideUp(count * scheme.bits, 8), 0), ""};
     for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
       int64_t now = std::min(kRowsAtOnce, rows - first);
       std::string values(now * kRowValues * size, 0);
@@ -141,26 +162,18 @@ private:
           data.copy(&values[(i * kRowValues + inRow) * size], length * size, inMatrix * size);
         });
       FeedOutputs outputs = encoder.encode(values, now);
+      if (outputs[2].find_first_not_of('\0') != std::string::npos)
+        fail("tensor '{}' has values that are not finite, so it cannot be quantized", name);
+      auto bytesOf = [&](int64_t codes) { return divideUp(codes * scheme.bits, 8); };
       for (int64_t i = 0; i < now; ++i)
         forPieces(shape, first + i, [&](int64_t inRow, int64_t inMatrix, int64_t length) {
-          outputs[0].copy(&last.codes[inMatrix], length, i * kRowValues + inRow);
+          outputs[0].copy(&last.codes[bytesOf(inMatrix)], bytesOf(length),
+                          bytesOf(i * kRowValues + inRow));
         });
       last.scales += outputs[1];
     }
-    last.scales.resize(4 * (scheme.tiled ? rows : divideUp(count, scheme.block)));
-    checkFinite(last);
-    // bitsandbytes has the first of two codes in the high half of their byte.
-    for (int64_t i = 0; scheme.bits == 4 && 2 * i < count; ++i)
-      last.codes[i] = static_cast<char>(last.codes[2 * i] << 4 | last.codes[2 * i + 1]);
-    last.codes.resize(divideUp(count * scheme.bits, 8));
+    last.scales.resize(4 * divideUp(count, scheme.block));
     return last;
-  }
-
-  static void checkFinite(const Encoded &matrix) {
-    for (size_t i = 0; i < matrix.scales.size(); i += sizeof(float))
-      if (!std::isfinite(
-              llvm::support::endian::read<float>(&matrix.scales[i], llvm::endianness::native)))
-        fail("tensor '{}' has values that are not finite, so it cannot be quantized", matrix.name);
   }
 
   const Scheme &scheme;
@@ -169,9 +182,9 @@ private:
   Encoded last;
 };
 
-/// The names of the matrices that the model multiplies by and that are usually quantized.
-std::set<std::string> chooseMatrices(ModuleOp model, const std::string &origin) {
-  std::set<std::string> names;
+/// The matrices that the model multiplies by and that are usually quantized.
+Matrices chooseMatrices(ModuleOp model, const std::string &origin) {
+  Matrices matrices;
   for (const auto &weight : listWeights(model)) {
     const fb::SourceT &source = *weight->sources[0];
     if (weight->sources.size() > 1)
@@ -180,9 +193,9 @@ std::set<std::string> chooseMatrices(ModuleOp model, const std::string &origin) 
                                         module.consume_back(".weight") &&
                                         models::isUsuallyQuantized(module))
       for (int slice = 0; slice < weight->slices; ++slice)
-        names.insert(sourceName(source, slice));
+        matrices[sourceName(source, slice)] = source.shape;
   }
-  return names;
+  return matrices;
 }
 
 /// The files beside the weights that a model needs, and its card and licence.
@@ -206,13 +219,16 @@ void quantize(const QuantizeOptions &options) {
   Compilation source(InputOptions{options.model});
   if (source.artifact.gguf || source.artifact.config.empty())
     fail("'{}' cannot be quantized: give a folder of safetensors with its config", options.model);
-  std::set<std::string> matrices = chooseMatrices(*source.module, options.model);
+  Matrices matrices = chooseMatrices(*source.module, options.model);
   Checkpoint checkpoint(source.artifact.weights_path);
-  std::string text =
-      models::withQuantization({source.artifact.config, "config.json"}, options.format);
-  models::Config config(text, "config.json");
+  Scheme scheme(options.format, matrices);
+  auto written = nlohmann::json::parse(
+      models::withQuantization({source.artifact.config, "config.json"}, options.format));
+  nlohmann::json &settings = written["quantization_config"];
+  if (scheme.tile)
+    settings["weight_block_size"] = {scheme.tile, scheme.tile};
+  models::Config config(written.dump(), "config.json");
 
-  Scheme scheme(options.format);
   Quantizer quantizer(scheme, checkpoint);
   std::vector<OutputTensor> tensors;
   std::set<std::string> left{"lm_head"};
@@ -245,9 +261,7 @@ void quantize(const QuantizeOptions &options) {
       }
     }
   }
-  nlohmann::json written = config.asJson();
-  written["quantization_config"]
-         [scheme.bits == 4 ? "llm_int8_skip_modules" : "modules_to_not_convert"] = left;
+  settings[scheme.bits == 4 ? "llm_int8_skip_modules" : "modules_to_not_convert"] = left;
   WriterOptions writer{.files = readSmallFiles(source.artifact.weights_path)};
   writer.files["config.json"] = written.dump(2) + "\n";
   writeCheckpoint(options.output, std::move(tensors), writer);

@@ -11,7 +11,8 @@ tenon_mlir_library(tenon_backend
     schedules/Fragments.cpp schedules/Hopper.cpp schedules/PackedWeight.cpp schedules/Packing.cpp
     schedules/Roles.cpp schedules/Sampling.cpp
     schedules/Schedules.cpp schedules/Scores.cpp schedules/ScoresFp8.cpp schedules/ScoresWgmma.cpp
-    schedules/Selection.cpp schedules/Sorting.cpp schedules/StreamShape.cpp
+    schedules/Selection.cpp schedules/Sorting.cpp schedules/StreamProducts.cpp
+    schedules/StreamShape.cpp
     tiling/Buffers.cpp tiling/Builder.cpp tiling/Costs.cpp tiling/EarlyLoads.cpp tiling/Index.cpp
     tiling/LinearDecode.cpp tiling/Numbers.cpp
     tiling/Relay.cpp tiling/RowProgram.cpp tiling/RowValues.cpp

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from support import configs
-from support.compare import assert_close
+from support.compare import assert_close, assert_same_bits, row_errors
 from support.expected import DEEPSEEK, EXACT_BOUND, LONG, Expected
+from support.tenon import Artifact, Config
 
 from .conftest import Tiny
+
+RINGS = ["laguna", "gemma4", "deepseek-v4"]
 
 
 @pytest.mark.parametrize("prompt", [100, 101])
@@ -47,12 +50,83 @@ def test_a_ring_that_wraps_keeps_the_window(tiny: Tiny, steps: list[int]) -> Non
     want.check_exact(tiny.exact(LONG).score(want.tokens, steps=steps, context=16384, chunk=4096))
 
 
-@pytest.mark.parametrize("name", ["gemma3", *DEEPSEEK])
+@pytest.mark.parametrize("name", [*RINGS, "gemma3", *DEEPSEEK])
 def test_chunks_around_the_window(tiny: Tiny, name: str) -> None:
     window = configs.text_part(configs.tiny(name))["sliding_window"]
     want, length = Expected.load(name), 4 * window + 3
     for size in (1, 3, window - 1, window, window + 1, 2 * window):
         want.check_exact(tiny.exact(name).score(want.tokens[:length], steps=size), length)
+
+
+def with_window(name: str, window: int) -> Config:
+    return configs.changed(configs.tiny(name), sliding_window=window)
+
+
+LONG_TOKENS = np.random.default_rng(0).integers(300, size=3100)
+
+
+@pytest.mark.parametrize("name", RINGS)
+def test_each_family_goes_on_past_a_long_ring(tiny: Tiny, name: str) -> None:
+    """One step of all tokens reads nothing from a ring. A near tie may change a few choices."""
+    artifact = tiny.tenon.compile_config(with_window(name, 1024), numerics="exact")
+    reply = artifact.run(LONG_TOKENS[:1000], 2100, context=16384)
+    assert (len(reply["tokens"]), reply["stop"]) == (2100, "length")
+    tokens = np.concatenate([LONG_TOKENS[:1000], reply["tokens"]])
+    want = artifact.score(tokens, chunk=4096)["logits"]
+    assert (want[999:-1].argmax(1) == reply["tokens"]).mean() > 0.995
+    got = artifact.score(tokens, steps=[1000, 100], context=16384)["logits"]
+    assert np.quantile(row_errors(got, want), 0.995) < EXACT_BOUND
+
+
+@pytest.mark.parametrize("name", RINGS)
+@pytest.mark.parametrize("cache_format", ["native", "fp8"])
+def test_each_family_keeps_the_newest_rows(tiny: Tiny, name: str, cache_format: str) -> None:
+    """The first layer's rows depend on nothing but their token and position. A ring that is longer
+    than the sequence shows them all."""
+
+    def compile(window: int) -> Artifact:
+        config = with_window(name, window) | {"num_hidden_layers": 1 + (name == "gemma4")}
+        if name != "deepseek-v4":
+            config |= {"layer_types": ["sliding_attention", "full_attention"]}
+            config |= {"num_kv_shared_layers": 0, "num_attention_heads_per_layer": None}
+        return tiny.tenon.compile_config(config, cache_format=cache_format)
+
+    short, long = compile(505), compile(2041)
+    for steps in ([513], [1024], [1537], [37, 1024]):
+        options = {"steps": steps, "chunk": 2048, "caches": True}
+        tokens, newest = LONG_TOKENS[: sum(steps)], np.arange(sum(steps) - 512, sum(steps))
+        want = long.score(tokens, **options)
+        for _ in range(2):
+            got = short.score(tokens, **options)
+            rings = [name for name in got if name.startswith("caches.layers.0.")]
+            assert len(rings) == (1 + (cache_format == "fp8")) * (1 + (name != "deepseek-v4"))
+            for ring in rings:
+                assert_same_bits(got[ring][newest % 512], want[ring][newest], ring)
+
+
+@pytest.mark.parametrize("name", ["llama", *RINGS])
+def test_fp8_caches(tiny: Tiny, name: str) -> None:
+    """E4M3 keeps four bits of a value, so keys are off by about 3%."""
+    config = configs.changed(configs.tiny(name), head_dim=configs.tiny(name).get("head_dim", 64))
+    plain, packed = (tiny.tenon.compile_config(config, cache_format=f) for f in (None, "fp8"))
+    for before, after in zip(plain.inspect()["caches"], packed.inspect()["caches"], strict=True):
+        if before["name"].endswith((".keys", ".values", ".window", ".entries")):
+            assert after["row_bytes"] == before["row_bytes"] * 33 // 64
+    tokens = Expected.load(name).tokens
+    got = packed.score(tokens, steps=[70, 1, 5, 20, 1, 1000])["logits"]
+    error = np.median(row_errors(got, plain.score(tokens)["logits"]))
+    assert 0 < error < (0.3 if name == "gemma4" else 0.06)
+
+
+@pytest.mark.parametrize("boundary", [4, 8, 128])
+@pytest.mark.parametrize("offset", [-1, 0, 1])
+def test_overlapping_groups_cross_chunks(tiny: Tiny, boundary: int, offset: int) -> None:
+    artifact, want = tiny.exact("deepseek-v4"), Expected.load("deepseek-v4")
+    cut = boundary + offset
+    want.check_exact(artifact.score(want.tokens, steps=[cut, 1000]))
+    prompt = artifact.score(want.tokens[:cut], caches=True)
+    assert len(prompt["caches.layers.1.entries.0"]) == cut // 4
+    assert len(prompt["caches.layers.2.entries.0"]) == cut // 128
 
 
 @pytest.mark.parametrize("boundary", [2, 4, 12, 128, 256])

@@ -3,6 +3,7 @@
 import pytest
 
 from support.configs import changed, tiny
+from support.formats import compressed
 from support.tenon import Config, RefusalError, Tenon
 
 pytestmark = pytest.mark.compiler
@@ -22,6 +23,29 @@ NEWER_GEMMA = changed(
     sliding_window_pattern=None,
     layer_types=[LOCAL, LOCAL, GLOBAL, LOCAL],
 )
+LAGUNA, V4 = tiny("laguna"), tiny("deepseek-v4")
+NEWER_V4 = changed(
+    V4,
+    compress_ratios=None,
+    layer_types=[LOCAL, "compressed_sparse_attention", "heavily_compressed_attention"],
+    compress_rates={"compressed_sparse_attention": 4, "heavily_compressed_attention": 128},
+    num_hash_layers=None,
+    mlp_layer_types=["hash_moe", "moe", "moe"],
+    qk_rope_head_dim=None,
+    partial_rotary_factor=0.25,
+    rope_theta=None,
+    compress_rope_theta=None,
+    rope_scaling=None,
+    rope_parameters={
+        "main": {"rope_type": "default", "rope_theta": 10000},
+        "compress": V4["rope_scaling"] | {"rope_theta": 160000, "attention_factor": 1.0},
+    },
+)
+ROTATED = {"config_groups": {"R": {"apply": [{"location": "q_attn"}]}}}
+
+
+def quantized(settings: Config) -> Config:
+    return LLAMA | {"quantization_config": settings}
 
 
 def cases(names: str, **values: tuple[object, ...]) -> pytest.MarkDecorator:
@@ -45,6 +69,28 @@ def cases(names: str, **values: tuple[object, ...]) -> pytest.MarkDecorator:
             rope_scaling=None,
             rope_parameters=LLAMA["rope_scaling"] | {"rope_theta": 5e5},
         ),
+    ),
+    laguna_gating=(LAGUNA, changed(LAGUNA, gating="per-head", gating_types=["per_head"] * 3)),
+    laguna_rotation_by_layer_type_wins=(
+        LAGUNA,
+        changed(
+            LAGUNA,
+            partial_rotary_factor=0.5,
+            rope_parameters=LAGUNA["rope_parameters"] | {"original_max_position_embeddings": 4096},
+        ),
+    ),
+    gemma4_heads_by_layer=(
+        tiny("gemma4"),
+        changed(
+            tiny("gemma4"),
+            global_head_dim=None,
+            per_layer_config={layer: {"head_dim": 128} for layer in "13"},
+        ),
+    ),
+    deepseek_v4_layer_types=(V4, NEWER_V4),
+    count_of_experts=(
+        tiny("qwen3-moe"),
+        changed(tiny("qwen3-moe"), num_experts=None, num_local_experts=7),
     ),
     unused_qwen3_window=(
         tiny("qwen3"),
@@ -73,6 +119,24 @@ def test_each_layer_type_has_its_own_base(tenon: Tenon, kind: str) -> None:
     ),
     layer_type=(changed(NEWER_GEMMA, layer_types=[LOCAL] * 3 + ["linear"]), "layer_types"),
     activation=(changed(LLAMA, hidden_act="relu6"), "hidden_act"),
+    gating=(changed(LAGUNA, gating="per-row"), "gating"),
+    gating_of_one_layer=(changed(LAGUNA, gating_types=["per_element"] * 3), "gating_types"),
+    routing_weight_on_input=(
+        changed(LAGUNA, moe_apply_router_weight_on_input=True),
+        "moe_apply_router_weight_on_input",
+    ),
+    gemma4_experts=(changed(tiny("gemma4"), enable_moe_block=True), "enable_moe_block"),
+    deepseek_v4_ratio=(changed(V4, compress_ratios=[0, 2, 128]), "compress_ratios"),
+    deepseek_v4_router=(
+        changed(NEWER_V4, mlp_layer_types=["moe", "dense", "moe"]),
+        "mlp_layer_types",
+    ),
+    quantizer=(quantized({"quant_method": "awq"}), "quant_method"),
+    llm_int8=(quantized({"quant_method": "bitsandbytes", "load_in_8bit": True}), "load_in_8bit"),
+    mlx_affine=(quantized({"bits": 4, "group_size": 64, "mode": "affine"}), "mode"),
+    eight_bit_integers=(quantized(compressed(type="int", num_bits=8)), "num_bits"),
+    reordered_groups=(quantized(compressed(type="int", num_bits=4, actorder="group")), "actorder"),
+    rotated_activations=(quantized(compressed() | {"transform_config": ROTATED}), "location"),
     softcap=(changed(GEMMA, attn_logit_softcapping=50.0), "attn_logit_softcapping"),
     uneven_heads=(changed(LLAMA, num_key_value_heads=4), "num_key_value_heads"),
     negative_size=(changed(LLAMA, intermediate_size=-64), "intermediate_size"),

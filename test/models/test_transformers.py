@@ -136,6 +136,14 @@ OPTIONS = {
     "gemma4": GEMMA4,
     "keys-as-values": GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
     "plain-gemma4": GEMMA4 | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 0},
+    "qwen3-moe": configs.changed(
+        configs.tiny("qwen3-moe"),
+        norm_topk_prob=False,
+        decoder_sparse_step=2,
+        mlp_only_layers=None,
+        use_sliding_window=True,
+        sliding_window=11,
+    ),
     "per-layer-config": GEMMA4 | {"per_layer_config": {n: {"head_dim": 24} for n in "14"}},
 }
 

@@ -53,6 +53,12 @@ int64_t Contraction::epilogueBytes(Task &task) const {
   return ceilDiv(epilogue.slotBytes(1) * std::min(unit, width), width * parts / spanned);
 }
 
+bool Contraction::streams() const {
+  // Scaling the sums of more than eight rows takes so long that `wgmma` ends sooner.
+  return weight.order == WeightOrder::Fragments && tiling.fewRows() &&
+         (!weight.line || routes || tiling.maxRows <= kReproducibleRows);
+}
+
 int64_t Contraction::slices() const {
   return routes ? weightOf(members[0]).getType().getDimSize(0) : 1;
 }
@@ -132,7 +138,7 @@ Val ContractionTile::hasWeights(Val tile) const {
   return columnTile * perMember + tile % perMember < contraction.weight.tiles;
 }
 
-Val ContractionTile::weightsOf(Val tile) const {
+Val ContractionTile::matrixOf(Val tile) const {
   const PackedWeight &weight = contraction.weight;
   int64_t perMember = columns / PackedWeight::kRows;
   Val base;
@@ -141,11 +147,21 @@ Val ContractionTile::weightsOf(Val tile) const {
         {BufferUse::Packed, weightOf(contraction.members[member]).getResult(), weight.number()});
     base = base ? select(tile >= member * contraction.spanned * perMember, own, base) : own;
   }
-  Val number = select(hasWeights(tile), columnTile * perMember + tile % perMember, 0);
   Val own = contraction.spanned == 1
                 ? slice
                 : sliceOf(contraction, task, first, tile / perMember % contraction.spanned);
-  return base.at(own * weight.tiles + number, weight.tileBytes());
+  return base.at(own, weight.matrixBytes());
+}
+
+Val ContractionTile::weightsOf(Val tile) const {
+  int64_t perMember = columns / PackedWeight::kRows;
+  return matrixOf(tile).at(select(hasWeights(tile), columnTile * perMember + tile % perMember, 0),
+                           contraction.weight.tileBytes());
+}
+
+Val ContractionTile::codebookOf(Val tile) const {
+  const PackedWeight &weight = contraction.weight;
+  return weight.storage.codebookEntries() > 0 ? weight.codebookOf(matrixOf(tile)) : Val();
 }
 
 void ContractionTile::runPrologue(Val stage, Type element, int64_t stride) {

@@ -18,7 +18,7 @@ struct Contraction {
   /// The scratch that the prologue needs for one row, and the epilogue for one `unit` of a row.
   int64_t prologueBytes(Task &task) const;
   int64_t epilogueBytes(Task &task) const;
-  bool streams() const { return weight.order == WeightOrder::Fragments && tiling.fewRows(); }
+  bool streams() const;
 
   Tiling &tiling;
   FusedOp fused;
@@ -63,6 +63,8 @@ public:
   /// The records of the block's 16 columns number `tile`, counting through the spanned parts of
   /// each member.
   Val weightsOf(Val tile) const;
+  /// The codebook for those columns, if the format has one.
+  Val codebookOf(Val tile) const;
   /// Whether those columns exist. If not, `weightsOf` repeats others.
   Val hasWeights(Val tile) const;
   int64_t weightTiles() const {
@@ -75,6 +77,8 @@ public:
   void runEpilogue(function_ref<Val(Val i, ArrayRef<Index> columns)> sums);
 
 private:
+  Val matrixOf(Val tile) const;
+
   const Contraction &contraction;
   /// For sorted rows: the picks in order, and a table of the tiles.
   std::optional<std::pair<BufferUse, BufferUse>> sorted;

@@ -263,8 +263,7 @@ void Pipelined::multiply(const ContractionTile &tile, int64_t rows, bool shares)
   auto weightTile = [&](int64_t strip) { return task.team.id / kWarp + strip * 4 * shape.groups; };
   SmallVector<Fragments, 2> decoders;
   for (int64_t strip = 0; strip < shape.strips; ++strip)
-    decoders.emplace_back(c.weight, task.team.id % kWarp,
-                          [&] { return tile.weightsOf(weightTile(strip)); });
+    decoders.emplace_back(c.weight, task.team.id % kWarp, tile.codebookOf(weightTile(strip)));
 
   // A step is half a record of one strip. It is decoded while the step before is multiplied, into
   // the registers that the one before that has just finished reading.

@@ -46,10 +46,10 @@ Shape chooseShape(const Contraction &c) {
   return shape;
 }
 
-/// What finds the entries of a panel's codebook, if it has one.
-std::function<Val(Val)> lookUpIn(const PackedWeight &weight, Val panel) {
-  Builder &b = panel.owner();
-  Val codebook = weight.codebookOf(panel);
+using LookUp = std::function<Val(Val)>;
+
+/// What finds the entries of a codebook, if there is one.
+LookUp lookUpIn(Builder &b, const PackedWeight &weight, Val codebook) {
   if (b.target.gpu || weight.storage.codebookEntries() != kLanes)
     return [=](Val codes) { return loadEntries(codebook, codes); };
   // LLVM makes one permutation of this.
@@ -63,7 +63,7 @@ std::function<Val(Val)> lookUpIn(const PackedWeight &weight, Val panel) {
 
 /// Runs through the depth for one thread's rows and panels.
 SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inputs, Type element,
-                            ArrayRef<Val> panels) {
+                            ArrayRef<Val> panels, ArrayRef<LookUp> lookUps) {
   const PackedWeight &weight = c.weight;
   // Planes of scales are read once for each run of columns that they cover.
   int64_t run = std::gcd(c.depth, PackedWeight::kColumns);
@@ -76,7 +76,6 @@ SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inpu
   for (size_t i = 0; i < inputs.size() * panels.size(); ++i)
     sums.emplace_back(task.f32(0, kLanes));
   bool isLinear = LinearDecode::of(weight.storage).has_value();
-  auto lookUps = llvm::map_to_vector(panels, [&](Val panel) { return lookUpIn(weight, panel); });
   task.loop(0, c.depth / run, 1, [&](Val number) {
     Index start = Index(number % runsPerRecord, runsPerRecord) * run;
     auto bitsAt = [&](Val panel, size_t plane, const Index &column) {
@@ -142,9 +141,12 @@ void schedulePortable(const Contraction &c) {
         Val i = min(firstRow + row, tile.count - 1);
         inputs.push_back(staged ? stage.at(i, 4 * c.depth) : tile.inputAt(tile.inputRow(i)));
       }
-      for (int64_t panel = 0; panel < shape.panels; ++panel)
+      SmallVector<LookUp> lookUps;
+      for (int64_t panel = 0; panel < shape.panels; ++panel) {
         panels.push_back(tile.weightsOf(firstPanel + panel));
-      SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels);
+        lookUps.push_back(lookUpIn(task, c.weight, tile.codebookOf(firstPanel + panel)));
+      }
+      SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels, lookUps);
       Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
       for (int64_t i = 0; i < std::ssize(sums); ++i)
         store(sums[i].get(),

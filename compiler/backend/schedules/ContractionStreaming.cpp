@@ -3,7 +3,7 @@
 //
 // One warp copies weights into a ring in scratch, and starts before the kernel's inputs are there.
 // Another copies the matching pieces of the rows. The team multiplies them.
-#include "compiler/backend/schedules/Fragments.h"
+#include "compiler/backend/schedules/StreamProducts.h"
 #include "compiler/backend/schedules/StreamShape.h"
 #include "compiler/backend/tiling/Relay.h"
 
@@ -88,7 +88,7 @@ private:
   void feedWeights();
   void dropBarriers();
   void feedRows();
-  Val rowOperands(Val stage, Val firstRecord, Val record, Val tile, int64_t group);
+  Val inputAt(Val stage, Val firstRecord, Val record, Val tile, int64_t group);
   void multiply(const Cursor &cursor, Val round, Val firstTile);
   Val sumOfSlices(Val row, ArrayRef<Index> columns);
   void runEpilogue(Val round);
@@ -102,7 +102,7 @@ private:
   Val started;
   bool routesWait;
   Operand myRounds = 1;
-  Val picks, table, wholeInput, sums;
+  Val picks, table, wholeInput, sums, zeros;
 };
 
 /// There are so few picks that every block sorts them itself. All must come to the same tiles, so a
@@ -191,6 +191,8 @@ void Streaming::feedWeights() {
       forPasses([&](Val firstTile) {
         Val mine = min(firstTile + lane, shape.tiles - 1), weights = tile.weightsOf(mine);
         Val present = (firstTile + lane < shape.tiles) & tile.hasWeights(mine);
+        if (uint64_t bytes = c.weight.codebookBytes())
+          task.make<tile::PrefetchOp>(tile.codebookOf(mine), bytes);
         forStages(cursor, [&](Val firstRecord) {
           if (shape.stagesInFlight < shape.stages)
             task.when(
@@ -276,8 +278,8 @@ void Streaming::feedRows() {
   task.make<tile::CopyWaitOp>();
 }
 
-/// The right operands of the four `mma` for one record of a stage, and one group of eight rows.
-Val Streaming::rowOperands(Val stage, Val firstRecord, Val record, Val tile, int64_t group) {
+/// Where this lane reads the input for one record of a stage, and one group of eight rows.
+Val Streaming::inputAt(Val stage, Val firstRecord, Val record, Val tile, int64_t group) {
   Val row;
   if (!wholeInput) {
     row = stage.at(shape.weightBytes)
@@ -289,47 +291,7 @@ Val Streaming::rowOperands(Val stage, Val firstRecord, Val record, Val tile, int
     if (shape.wholeInputBytes > 2 * c.depth)
       row = row.at(tile / (shape.columns / PackedWeight::kRows) % c.spanned, 2 * c.depth);
   }
-  Val start = row.at(record, kInputRecordBytes).at(lane / kMmaRows, 16);
-  Val low = task.make<tile::LoadMatrixOp>(start);
-  return join({low, task.make<tile::LoadMatrixOp>(start.at(kInputRecordBytes / 2))});
-}
-
-/// Adds the products of one record to `total`.
-void addProducts(const Var &total, ArrayRef<Fragments::Operands> terms, Val rows) {
-  Builder &b = rows.owner();
-  // The tensor cores truncate their sums, which would add up over a long chain.
-  Val running = b.f32(0, 4);
-  for (const auto &operands : terms)
-    for (int64_t k = 0; k < 4; ++k)
-      running = b.make<tile::MmaOp>(operands[k], rows.slice(2 * k, 2), running);
-  total.set(total.get() + running);
-}
-
-/// The same from the codes themselves, whose slopes and offsets are applied to their sums. `biases`
-/// keeps the products of the rows with the bias, which all tiles share.
-void addProducts(const Var &total, const Fragments::Codes &codes, Val rows,
-                 SmallVector<Val> &biases) {
-  Builder &b = rows.owner();
-  double bias = codes.bias == 0 && codes.offsets ? 1 : codes.bias;
-  Val sums = total.get();
-  for (int64_t group = 0; group < 4 / codes.together; ++group) {
-    auto multiply = [&](Val running, function_ref<Val(int64_t)> operand) {
-      for (int64_t k = group * codes.together; k < (group + 1) * codes.together; ++k)
-        running = b.make<tile::MmaOp>(operand(k), rows.slice(2 * k, 2), running);
-      return running;
-    };
-    if (bias != 0 && group == std::ssize(biases)) {
-      int64_t half = llvm::bit_cast<uint32_t>(static_cast<float>(-bias)) >> 16;
-      biases.push_back(multiply(b.f32(0, 4), [&](int64_t) { return b.i32(half * 0x10001, 4); }));
-    }
-    Val running = multiply(codes.bias != 0 ? biases[group] : b.f32(0, 4),
-                           [&](int64_t k) { return codes.operands.at(k); });
-    std::array<int64_t, 4> owners = {2 * group, 2 * group, 2 * group + 1, 2 * group + 1};
-    sums = fma(running, codes.slopes.pick(owners), sums);
-    if (codes.offsets)
-      sums = fma(biases[group].pick({0, 1, 0, 1}) * (-1 / bias), codes.offsets.pick(owners), sums);
-  }
-  total.set(sums);
+  return row.at(record, kInputRecordBytes).at(lane / kMmaRows, 16);
 }
 
 void Streaming::multiply(const Cursor &cursor, Val round, Val firstTile) {
@@ -346,35 +308,29 @@ void Streaming::multiply(const Cursor &cursor, Val round, Val firstTile) {
 
   SmallVector<Fragments, 1> decoders;
   for (int64_t t = 0; t < shape.tilesPerWarp; ++t)
-    decoders.emplace_back(c.weight, lane, [&] {
-      return tileOf(round).weightsOf(min(firstTile + own + t, shape.tiles - 1));
-    });
+    decoders.emplace_back(
+        c.weight, lane,
+        c.weight.storage.codebookEntries() == 0
+            ? Val()
+            : tileOf(round).codebookOf(min(firstTile + own + t, shape.tiles - 1)));
 
   auto multiplyStage = [&](Val stage, Val firstRecord) {
-    for (int64_t offset = 0; offset < shape.records; offset += shape.slices) {
-      Val record = slice + offset, rows;
-      std::vector<SmallVector<Fragments::Operands, 1>> terms(shape.tilesPerWarp);
-      std::vector<Fragments::Codes> codes(shape.tilesPerWarp);
-      SmallVector<Val> biases;
-      for (int64_t group = 0; group < groups; ++group) {
-        for (int64_t t = 0; t < shape.tilesPerWarp; ++t) {
-          Val tile = min(own + t, shape.together - 1);
-          PackedWeight::Record place = c.weight.recordAt(stage, tile * shape.records + record);
-          if (group == 0 && c.weight.line)
-            codes[t] = decoders[t].codes(place);
-          else if (group == 0)
-            terms[t] = decoders[t].values(place);
-          if (t == 0 || !sameRows) {
-            rows = rowOperands(stage, firstRecord, record, firstTile + tile, group);
-            biases.clear();
-          }
-          if (c.weight.line)
-            addProducts(totals[t * groups + group], codes[t], rows, biases);
-          else
-            addProducts(totals[t * groups + group], terms[t], rows);
-        }
-      }
-    }
+    auto locate = [&](Operand item) {
+      Val number = item.value ? item.value : task.i32(item.integer);
+      return std::pair(min(own + number % shape.tilesPerWarp, shape.together - 1),
+                       slice + number / shape.tilesPerWarp * shape.slices);
+    };
+    auto recordOf = [&](Operand item) {
+      auto [tile, record] = locate(item);
+      return c.weight.recordAt(stage, tile * shape.records + record);
+    };
+    auto inputOf = [&](Operand item, int64_t group) {
+      auto [tile, record] = locate(item);
+      return inputAt(stage, firstRecord, record, firstTile + tile, group);
+    };
+    StreamProducts{c.weight, lane,  shape.items(), decoders, totals,
+                   sameRows, zeros, recordOf,      inputOf}
+        .add();
   };
   bool allBusy = (StreamShape::kWarps / shape.slices - 1) * shape.tilesPerWarp < shape.together;
   forStages(cursor, [&](Val firstRecord) {
@@ -467,6 +423,10 @@ void Streaming::consume() {
 
 void Streaming::emit() {
   joinRelay(task);
+  if (shape.rows == 1 && c.weight.line) {
+    zeros = task.allocate(16);
+    task.team.once([&] { storeWords(task.i32(0, 4), zeros); });
+  }
   task.blockThreads = kRelayThreads;
   task.scratchRoom = std::max(task.scratchRoom, task.scratchTop + shape.wholeInputBytes +
                                                     shape.sumBytes() + sortingBytes(c));

@@ -40,13 +40,19 @@ SmallVector<int64_t> ownersOf(int64_t together) {
 
 } // namespace
 
-Fragments::Fragments(const PackedWeight &weight, Val lane, function_ref<Val()> tile)
-    : weight(weight), lane(lane) {
+Fragments::Fragments(const PackedWeight &weight, Val lane, Val codebook)
+    : weight(weight), lane(lane), codebook(codebook) {
+  Builder &b = lane.owner();
   int64_t count = weight.storage.codebookEntries();
-  if (count > 0)
-    codebook = weight.codebookOf(tile());
   if (count > 0 && count <= kWarp)
     ownEntry = loadWords(codebook.at(lane % count, 4));
+  if (count != 16)
+    return;
+  Val pairs = packPairs(loadWords(codebook, count).asFloat());
+  for (int64_t half : {0, 1})
+    entryBytes.at(half) = join(llvm::map_to_vector(llvm::seq(4), [&](int64_t i) {
+      return pickBytes(pairs[2 * i], pairs[2 * i + 1], b.i32(half ? 0x7531 : 0x6420));
+    }));
 }
 
 /// With a small codebook, bits above a code are ignored.
@@ -94,7 +100,8 @@ Val Fragments::codeBytes(const Record &record) const {
   return join(bytes);
 }
 
-Val Fragments::entries(const Record &record) const {
+/// Into the codebook, as `lookUp` takes them.
+Val Fragments::indices(const Record &record) const {
   SmallVector<Val> codes;
   const Part &part = weight.parts[0];
   bool direct = ownEntry && weight.parts[1].plane > 0;
@@ -104,45 +111,92 @@ Val Fragments::entries(const Record &record) const {
     Val code = all[i / 4 / perByte] >> (i % 4 * 8 + i / 4 % perByte * part.bits);
     codes.push_back(ownEntry ? code : code & 0xFF);
   }
-  return lookUp(join(codes));
+  return join(codes);
 }
 
-Fragments::Codes Fragments::codes(const Record &record) const {
+/// Pairs of entries for words of four-bit codes.
+Val Fragments::pickEntries(Val all) const {
   Builder &b = lane.owner();
-  Codes codes{.together = 4};
+  SmallVector<Val> pairs(4 * all.lanes());
+  for (int64_t i = 0; i < 2 * all.lanes(); ++i) {
+    // A pick has eight bytes to choose from, so a code's top bit chooses between two picks.
+    int64_t shift = i % 2 * 16;
+    Val within = (all[i / 2] & 0x77777777) >> shift;
+    Val between = (((all[i / 2] >> 1) & 0x44444444) | 0x32103210) >> shift;
+    auto pick = [&](Val table) {
+      return pickBytes(pickBytes(table[0], table[1], within), pickBytes(table[2], table[3], within),
+                       between);
+    };
+    Val low = pick(entryBytes[0]), high = pick(entryBytes[1]);
+    pairs[i / 2 * 4 + i % 2] = pickBytes(low, high, b.i32(0x6240));
+    pairs[i / 2 * 4 + i % 2 + 2] = pickBytes(low, high, b.i32(0x7351));
+  }
+  return join(pairs);
+}
+
+/// Pairs of bfloat16.
+Val Fragments::roundedEntries(const Record &record) const {
+  Val codes = indices(record);
+  // All warps queue for shuffles, and picks fill the arithmetic units. Half of each is fastest.
+  if (entryBytes[0])
+    return join({pickEntries(words(weight.parts[0], record).slice(0, 2)),
+                 packPairs(lookUp(codes.slice(kPerThread / 2, kPerThread / 2)))});
+  if (ownEntry)
+    return packPairs(lookUp(codes));
+  // A smaller table has fewer entries in each bank.
+  Val table = codebook.at(4 * weight.storage.codebookEntries());
+  auto entry = [&](int64_t i) {
+    return load(table.at(codes[i], 2), lane.owner().ops.getI16Type());
+  };
+  return join(llvm::map_to_vector(llvm::seq(kPerThread / 2), [&](int64_t i) {
+    return pickBytes(entry(2 * i), entry(2 * i + 1), lane.owner().i32(0x5410));
+  }));
+}
+
+Fragments::Operands Fragments::codes(const Record &record) const {
+  Builder &b = lane.owner();
+  auto times = [&](Val pairs, int64_t power) {
+    return multiplyPairs(pairs, powerPair(b.i32(127 + power, pairs.lanes())));
+  };
+  if (weight.scattersFloats())
+    return operandsOf(
+        times(movePairs(words(weight.parts[0], record), codeBits()), weight.storage.deficit()));
+  if (codebook)
+    return operandsOf(roundedEntries(record));
+  // Under the byte 0x43, a code of up to seven bits is the bfloat16 128 + code. Under a zero, one
+  // of eight bits is code / 2^133, which a multiplication makes code / 64.
+  Val bytes = codeBytes(record), above = b.i32(codeBits() < 8 ? 0x43 : 0);
+  SmallVector<Val> pairs;
+  for (int64_t i = 0; i < kPerThread / 2; ++i)
+    pairs.push_back(pickBytes(bytes[i / 2], above, b.i32(i % 2 ? 0x4342 : 0x4140)));
+  return operandsOf(codeBits() < 8 ? join(pairs) : times(join(pairs), 127));
+}
+
+double Fragments::bias() const {
+  if (weight.scattersFloats() || codebook || !weight.line)
+    return 0;
+  auto zero = static_cast<double>(weight.line->zero);
+  return codeBits() < 8 ? 128 + zero : zero / 64;
+}
+
+int64_t Fragments::together() const {
+  int64_t count = 4;
   for (const Part &part : weight.parts)
     if (part.plane > 0)
-      codes.together = std::min(codes.together, part.columns / 16);
+      count = std::min(count, part.columns / 16);
+  return count;
+}
+
+Fragments::Line Fragments::line(const Record &record) const {
   SmallVector<int64_t> firsts;
-  for (int64_t i = 0; i < kPerThread; i += 8 * codes.together)
+  for (int64_t i = 0; i < kPerThread; i += 8 * together())
     llvm::append_values(firsts, i, i + 2);
   SmallVector<Val> bits;
   for (size_t plane = 1; plane < weight.storage.planes.size(); ++plane)
     bits.push_back(bitsOfValues(plane, record, firsts));
-  std::tie(codes.slopes, codes.offsets) = weight.line->evaluate(bits);
-
-  int64_t width = bitsOf(weight.storage.planes[0].getElementType());
-  auto times = [&](Val pairs, int64_t power) {
-    return multiplyPairs(pairs, powerPair(b.i32(127 + power, pairs.lanes())));
-  };
-  if (weight.scattersFloats()) {
-    Val moved = movePairs(words(weight.parts[0], record), width);
-    codes.operands = operandsOf(times(moved, weight.storage.deficit()));
-  } else if (codebook) {
-    codes.operands = operandsOf(packPairs(entries(record)));
-  } else {
-    // Under the byte 0x43, a code of up to seven bits is the bfloat16 128 + code. Under a zero, one
-    // of eight bits is code / 2^133.
-    Val bytes = codeBytes(record), above = b.i32(width < 8 ? 0x43 : 0);
-    SmallVector<Val> pairs;
-    for (int64_t i = 0; i < kPerThread / 2; ++i)
-      pairs.push_back(pickBytes(bytes[i / 2], above, b.i32(i % 2 ? 0x4342 : 0x4140)));
-    codes.operands = operandsOf(width < 8 ? join(pairs) : times(join(pairs), 127));
-    auto zero = static_cast<double>(weight.line->zero);
-    codes.bias = width < 8 ? 128 + zero : zero / 64;
-    codes.slopes = width < 8 ? codes.slopes : codes.slopes * 64;
-  }
-  return codes;
+  auto [slopes, offsets] = weight.line->evaluate(bits);
+  bool isByte = codeBits() == 8 && !weight.scattersFloats() && !codebook;
+  return {isByte ? slopes * 64 : slopes, offsets};
 }
 
 SmallVector<Fragments::Operands, 1> Fragments::values(const Record &record) const {
@@ -157,12 +211,12 @@ SmallVector<Fragments::Operands, 1> Fragments::values(const Record &record) cons
                                             : storage.scalePairs(moved, scales))};
   }
   if (weight.line) {
-    Codes found = codes(record);
-    SmallVector<int64_t> owners = ownersOf(found.together);
-    Val numbers = codebook ? entries(record) : unpackPairs(join(found.operands));
-    Val slopes = found.slopes.pick(owners), offsets = found.offsets;
-    if (found.bias != 0)
-      offsets = offsets ? fma(found.slopes, -found.bias, offsets) : found.slopes * -found.bias;
+    auto [slopes, offsets] = line(record);
+    SmallVector<int64_t> owners = ownersOf(together());
+    Val numbers = codebook ? lookUp(indices(record)) : unpackPairs(join(codes(record)));
+    if (bias() != 0)
+      offsets = offsets ? fma(slopes, -bias(), offsets) : slopes * -bias();
+    slopes = slopes.pick(owners);
     return {operandsOf(
         packPairs(offsets ? fma(numbers, slopes, offsets.pick(owners)) : numbers * slopes))};
   }

@@ -16,8 +16,7 @@ enum class WeightOrder : uint8_t {
 /// A matrix as a contraction reads it: a *record* for each tile of 16 rows by 64 columns, with all
 /// planes of the tile side by side. The records of 16 rows are adjacent, so they can be streamed.
 ///
-/// What is the same for a *run* of records follows them once, and any codebook follows the last
-/// run.
+/// What is the same for a *run* of records follows them once. Any codebook follows its matrix.
 class PackedWeight {
 public:
   static constexpr int64_t kRows = 16, kColumns = 64;
@@ -37,8 +36,10 @@ public:
   int64_t bytesOfRecords(int64_t count) const {
     return count * recordBytes + count / run * runBytes;
   }
-  int64_t tileBytes() const { return bytesOfRecords(records) + 4 * storage.codebookEntries(); }
-  int64_t sliceBytes() const { return groups * tiles * tileBytes(); }
+  int64_t tileBytes() const { return bytesOfRecords(records); }
+  int64_t codebookBytes() const { return roundUp(6 * storage.codebookEntries(), kChunkBytes); }
+  int64_t matrixBytes() const { return tiles * tileBytes() + codebookBytes(); }
+  int64_t sliceBytes() const { return groups * matrixBytes(); }
 
   struct Record {
     Val own, shared;
@@ -48,7 +49,8 @@ public:
   /// A copy of one record that is followed by what its run shares.
   Record loneRecord(Val start) const { return {start, start.at(recordBytes)}; }
   int64_t loneBytes() const { return recordBytes + runBytes; }
-  Val codebookOf(Val tile) const { return tile.at(bytesOfRecords(records)); }
+  /// Its entries as float32, and then as bfloat16.
+  Val codebookOf(Val matrix) const { return matrix.at(tiles * tileBytes()); }
 
   /// Some bits of a plane within a record. A plane whose width is no power of two has several.
   struct Part {

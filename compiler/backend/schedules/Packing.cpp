@@ -50,7 +50,8 @@ std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
   });
   Storage stored(weight, tiling.symbols);
   WeightSources sources(weight, stored, [&](size_t number) { return buffers[number]; });
-  Val tile = task.buffer(tiling.temporary(0, false)).at(task.block(), tileBytes());
+  Val matrix = task.buffer(tiling.temporary(0, false)).at(task.block() / tiles, matrixBytes());
+  Val tile = matrix.at(task.block() % tiles, tileBytes());
   for (const Part &part : parts) {
     int64_t lanes = std::max<int64_t>(32 / part.bits, 1), words = ceilDiv(part.count(), lanes);
     int64_t step = part.shared ? run : 1;
@@ -72,8 +73,11 @@ std::pair<Task *, int64_t> PackedWeight::schedulePacking(Tiling &tiling) const {
     });
   }
   if (int64_t entries = storage.codebookEntries())
-    task.team.each(entries, [&](Val i) {
-      storeWords(loadWords(sources.codebook().at(i, 4)), codebookOf(tile).at(i, 4));
+    task.team.each(select(task.block() % tiles == 0, entries, 0), [&](Val i) {
+      Val entry = loadWords(sources.codebook().at(i, 4));
+      storeWords(entry, codebookOf(matrix).at(i, 4));
+      Type half = task.ops.getBF16Type();
+      store(roundTo(entry.asFloat(), half), codebookOf(matrix).at(4 * entries).at(i, 2), half);
     });
   return {&task, groups * tiles};
 }

@@ -1,5 +1,6 @@
 #include "compiler/backend/schedules/StreamShape.h"
 
+#include "compiler/backend/schedules/StreamProducts.h"
 #include "compiler/backend/tiling/Relay.h"
 
 #include <numeric>
@@ -22,6 +23,8 @@ struct Costs {
 
   /// Fills in what follows from the choices.
   void complete(StreamShape &shape, int64_t rowScratch) const;
+  /// What a warp needs for a stage.
+  int64_t warpNanoseconds(const StreamShape &shape) const;
   /// About the nanoseconds that the slowest block takes.
   double estimate(const StreamShape &shape) const;
 
@@ -52,6 +55,15 @@ void Costs::complete(StreamShape &s, int64_t rowScratch) const {
     s.stages = 0;
 }
 
+int64_t Costs::warpNanoseconds(const StreamShape &s) const {
+  constexpr int64_t kRecord = 45, kMoreRows = 70, kCodes = 35, kScales = 70;
+  int64_t time = s.items() * (kRecord + kMoreRows * (ceilDiv(s.rows, StreamShape::kMmaRows) - 1));
+  if (!c.weight.line)
+    return time;
+  return time + s.items() * kCodes +
+         ceilDiv(s.items(), s.rows == 1 ? StreamProducts::kBatch : 1) * kScales;
+}
+
 double Costs::estimate(const StreamShape &s) const {
   constexpr double kBusyRate = 23, kLoneRate = 45, kRoundNanoseconds = 500, kGapNanoseconds = 1500,
                    kFullRing = 96 * 1024;
@@ -73,11 +85,8 @@ double Costs::estimate(const StreamShape &s) const {
           std::max(0.0, 1 - (held - real(s.weightBytes)) / std::min(bytes, real(kBytesInFlight))) *
               (held < bytes ? 0.5 : 0);
   // A warp's records, and the copies of a stage, come one after the other.
-  double groups = real(ceilDiv(s.rows, StreamShape::kMmaRows));
   double stages = rounds * passes * real(c.weight.records / s.records);
-  double perStage =
-      std::max(50 + real(s.tilesPerWarp * s.records / s.slices) * (45 + 70 * (groups - 1)),
-               20 * real(s.together));
+  double perStage = std::max(50 + real(warpNanoseconds(s)), 20 * real(s.together));
   return std::max(time, 1.3 * stages * perStage) + 4 * stages +
          rounds * kRoundNanoseconds * (s.sharers > 1 ? 3 : 1) +
          kGapNanoseconds * (1 - std::min(1.0, held / std::min(bytes, kFullRing)));
@@ -95,6 +104,9 @@ StreamShape StreamShape::choose(const Contraction &c, Task &task, int64_t reserv
   int64_t mostSlices = std::gcd(c.weight.records, kWarps), groups = ceilDiv(s.rows, kMmaRows);
   int64_t fewestSlices = c.tiling.maxRows > kReproducibleRows ? 1 : mostSlices;
 
+  // A tile's small codebook takes as many registers as the sums of two more groups of rows.
+  int64_t perTile = 4 * groups + (c.weight.storage.codebookEntries() == 16 ? 8 : 0);
+
   std::optional<StreamShape> best, smallest;
   double least = kInfinity;
   bool shared = isTooWide(c.members, c.unit, c.tiling.target.cores) && !c.routes && c.parts == 1;
@@ -106,12 +118,12 @@ StreamShape StreamShape::choose(const Contraction &c, Task &task, int64_t reserv
     s.tiles = c.count() * c.spanned * s.columns / PackedWeight::kRows;
     for (s.slices = mostSlices; s.slices >= fewestSlices; s.slices /= 2) {
       int64_t epilogue = s.sumBytes() + perSegment * ceilDiv(s.columns, c.unit) * s.rows;
-      for (s.tilesPerWarp = 1; 4 * groups * s.tilesPerWarp <= kMostSums &&
-                               s.tilesPerWarp * (kWarps / s.slices) <= kWarp;
+      for (s.tilesPerWarp = 1;
+           perTile * s.tilesPerWarp <= kMostSums && s.tilesPerWarp * (kWarps / s.slices) <= kWarp;
            ++s.tilesPerWarp) {
         // A warp's stage is unrolled.
         int64_t step = std::max(s.slices, c.weight.run);
-        for (s.records = step; s.records / s.slices * s.tilesPerWarp <= 6; s.records += step) {
+        for (s.records = step; s.items() <= 6; s.records += step) {
           if (c.weight.records % s.records != 0)
             continue;
           costs.complete(s, std::max(prologue, epilogue) + RowProgram::kMarginBytes);

@@ -16,6 +16,8 @@ struct StreamShape {
   /// The best by the cost model. `reserved` bytes of scratch are needed for other things.
   static StreamShape choose(const Contraction &c, Task &task, int64_t reserved);
 
+  /// The records that a warp has of a stage.
+  int64_t items() const { return tilesPerWarp * records / slices; }
   int64_t inputStride() const { return 2 * PackedWeight::kColumns * records + 16; }
   /// The padding spreads the rows of a fragment over the banks.
   int64_t sumStride() const { return 4 * (tiles * PackedWeight::kRows + 4); }
