@@ -1,11 +1,14 @@
 /* Prints the milliseconds that a token takes through the C API, streamed and drawn with top-p. */
+#define _POSIX_C_SOURCE 200809L
+
 #include <tenon.h>
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { kPrompt = 128, kSteps = 128 };
+constexpr int kPrompt = 128;
+constexpr int kSteps = 128;
 
 static void check(tenon_error *error) {
   if (!error)
@@ -47,7 +50,7 @@ int main(int argc, char **argv) {
   generation.top_p = 0.9F;
   generation.ignore_eos = true;
   arrivals seen = {0};
-  check(tenon_generate(sequence, prompt, kPrompt, &generation, note, &seen, NULL));
+  check(tenon_generate(sequence, prompt, kPrompt, &generation, note, &seen, nullptr));
   printf("%f\n", (1e3 * (double)(seen.last.tv_sec - seen.first.tv_sec) +
                   1e-6 * (double)(seen.last.tv_nsec - seen.first.tv_nsec)) /
                      (seen.tokens - 1));

@@ -165,12 +165,12 @@ def tune(kit: Kit, artifact: str) -> Figures:
 
 JOBS = [
     Job("decode", V41, partial(decode, depths=[DEPTH, 4 * K, 128 * K, MILLION])),
-    *(Job("decode", model, decode) for model in rows.DENSE),
+    *(Job("decode", model, decode) for model in [*rows.AIMS, *rows.FORMATS]),
     Job("prefill", V41, partial(prefill, tokens=rows.LONG_PROMPT)),
-    *(Job("prefill", model, prefill) for model in rows.DENSE),
+    *(Job("prefill", model, prefill) for model in [*rows.AIMS, *rows.FORMATS]),
     Job("kernel", INDEXER, partial(kernel, op="top_k", depths=[128 * K, K * K])),
     Job("kernel", SPARSE, partial(kernel, op="attention", depths=[32 * K])),
-    *(Job("batch", model, batches) for model in (V41, LLAMA_8B)),
+    *(Job("batch", model, batches) for model in rows.BATCHED),
     *(Job("interfaces", model, interfaces) for model in (V41, LLAMA_1B)),
     Job("load", LLAMA_1B, load),
     *(Job("tune", model + CANDIDATES, tune) for model in (V41, LLAMA_1B)),

@@ -5,8 +5,17 @@ from dataclasses import dataclass
 V41, V41_OTHER = "deepseek-v4.1-one-gpu", "deepseek-v4.1-other-widths"
 LLAMA_1B, LLAMA_8B, GEMMA = "llama-3.2-1b", "llama-3.1-8b", "gemma-3-1b"
 QWEN_SMALL, QWEN_8B = "qwen3-0.6b", "qwen3-8b"
+LAGUNA, GEMMA_4, V4, QWEN_MOE = "laguna-xs", "gemma-4-e2b", "deepseek-v4-one-gpu", "qwen3-30b-a3b"
 # Between the name of a preset and that of a weight format.
 IN_FORMAT = "@"
+LLAMA_Q4, LAGUNA_Q4 = (f"{model}{IN_FORMAT}q4_k_m" for model in (LLAMA_8B, LAGUNA))
+FORMATS = {
+    f"{LLAMA_8B}{IN_FORMAT}{name.lower()}": name
+    for name in [
+        *["Q2_K", "Q3_K", "Q4_0", "Q4_K", "Q5_0", "Q5_K", "Q6_K", "Q8_0"],
+        *["INT4", "MXFP4", "NVFP4", "NF4", "FP8", "codebook8"],
+    ]
+}
 INDEXER, SPARSE = "indexer", "sparse-attention"
 
 TITLES = {
@@ -17,14 +26,30 @@ TITLES = {
     GEMMA: "Gemma-3-1B",
     QWEN_SMALL: "Qwen3-0.6B",
     QWEN_8B: "Qwen3-8B",
+    LLAMA_Q4: "Llama-3.1-8B Q4_K_M",
+    LAGUNA: "Laguna-XS",
+    LAGUNA_Q4: "Laguna-XS Q4_K_M",
+    GEMMA_4: "Gemma-4-E2B",
+    V4: "V4 one-GPU",
+    QWEN_MOE: "Qwen3-30B-A3B",
 }
 DENSE = [LLAMA_1B, GEMMA, LLAMA_8B]
+# The required figure and the goal: of decode, then of prefill.
+AIMS: dict[str, tuple[float | None, ...]] = {
+    LLAMA_1B: (0.97, 0.9, 200_000, 250_000),
+    GEMMA: (1.0, 0.85, 200_000, 330_000),
+    LLAMA_8B: (5.3, 5.1, 35_000, 40_000),
+    LLAMA_Q4: (2.1, 1.8, 25_000, 35_000),
+    LAGUNA: (2.5, 2.1, 45_000, 70_000),
+    LAGUNA_Q4: (1.6, 1.2, 45_000, 70_000),
+} | dict.fromkeys([GEMMA_4, QWEN_MOE, V4], (None,) * 4)
 
 K = 1024
 # With room left for the steps that are timed.
 MILLION = K * K - 256
 DEPTH, PROMPT, LONG_PROMPT = 128, 8 * K, 64 * K
 BATCHES = [2, 4, 8, 16, 32]
+BATCHED = {V41: 65, LLAMA_8B: 65, LLAMA_Q4: None}
 ODD_PROMPTS = [17, 300, 3000]
 
 # For each row's key, the figure of each engine.
@@ -51,13 +76,6 @@ def key(*parts: object) -> str:
     return "/".join(map(str, parts))
 
 
-def _dense(kind: str, size: int, bounds: list[tuple[float, float]]) -> list[Row]:
-    return [
-        Row(key(kind, model, size), TITLES[model], *bound, more_is_better=kind == "prefill")
-        for model, bound in zip(DENSE, bounds, strict=True)
-    ]
-
-
 def _each(kind: str, models: list[str], title: str, required: float) -> list[Row]:
     return [Row(key(kind, model), f"{TITLES[model]}: {title}", required) for model in models]
 
@@ -72,7 +90,7 @@ DECODE = Section(
         Row(key("decode", V41, 4 * K), f"{TITLES[V41]}, depth 4K", 5.4, 4.8),
         Row(key("decode", V41, 128 * K), f"{TITLES[V41]}, depth 128K", 5.6, 4.9),
         Row(key("decode", V41, MILLION), f"{TITLES[V41]}, depth 1M", 6.0, 5.2),
-        *_dense("decode", DEPTH, [(0.97, 0.9), (1.0, 0.85), (5.3, 5.1)]),
+        *(Row(key("decode", m, DEPTH), TITLES[m], aims[0], aims[1]) for m, aims in AIMS.items()),
     ],
 )
 PREFILL = Section(
@@ -80,12 +98,25 @@ PREFILL = Section(
     [
         Row(key("prefill", V41, LONG_PROMPT), f"{TITLES[V41]}, 64K", 26_000, 40_000, True),
         Row(key("prefill", V41, MILLION), f"{TITLES[V41]}, 1M"),
-        *_dense("prefill", PROMPT, [(200_000, 250_000), (200_000, 330_000), (35_000, 40_000)]),
+        *(
+            Row(key("prefill", m, PROMPT), TITLES[m], aims[2], aims[3], True)
+            for m, aims in AIMS.items()
+        ),
     ],
 )
 SECTIONS = [
     DECODE,
     PREFILL,
+    *(
+        Section(
+            f"{TITLES[LLAMA_8B]} by format: {title}",
+            [Row(key(kind, model, size), name) for model, name in FORMATS.items()],
+        )
+        for kind, size, title in (
+            ("decode", DEPTH, "decode, ms a token"),
+            ("prefill", PROMPT, "prefill, tokens/s"),
+        )
+    ),
     Section(
         "V4.1's kernels, µs",
         [
@@ -99,8 +130,8 @@ SECTIONS = [
     Section(
         "Decode in batches, % of the bandwidth",
         [
-            Row(key("batch", model, batch), f"{TITLES[model]}, batch {batch}", 65, None, True)
-            for model in (V41, LLAMA_8B)
+            Row(key("batch", model, batch), f"{TITLES[model]}, batch {batch}", least, None, True)
+            for model, least in BATCHED.items()
             for batch in BATCHES
         ],
     ),

@@ -5,10 +5,10 @@ add_library(tenon_mlir INTERFACE)
 target_include_directories(tenon_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_link_libraries(tenon_mlir INTERFACE MLIR LLVM)
 # The compiler's time goes to MLIR, LLVM and NVRTC, so optimizing our part only slows the build.
-target_compile_options(tenon_mlir INTERFACE -O0 -fpch-instantiate-templates)
+target_compile_options(tenon_mlir INTERFACE -O0
+  $<$<CXX_COMPILER_ID:Clang>:-fpch-instantiate-templates>)
 
-file(WRITE ${PROJECT_BINARY_DIR}/Precompiled.cpp.in "")
-configure_file(${PROJECT_BINARY_DIR}/Precompiled.cpp.in Precompiled.cpp COPYONLY)
+file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
 add_library(tenon_precompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(tenon_precompiled PRIVATE tenon_mlir)
 target_precompile_headers(tenon_precompiled PRIVATE
@@ -17,7 +17,8 @@ target_precompile_headers(tenon_precompiled PRIVATE
   <mlir/Dialect/MemRef/IR/MemRef.h> <mlir/Dialect/SCF/IR/SCF.h>
   <mlir/Dialect/Tensor/IR/Tensor.h> <mlir/Dialect/Vector/IR/VectorOps.h>
   <mlir/IR/DialectImplementation.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
-  <llvm/ADT/TypeSwitch.h>)
+  <llvm/ADT/TypeSwitch.h> dialects/Formatters.h)
+add_dependencies(headers tenon_precompiled)
 
 # tenon_mlir_library(NAME SOURCES ... [LINK ...] [DEPENDS ...])
 function(tenon_mlir_library name)
@@ -45,4 +46,5 @@ function(tenon_tablegen target source)
     list(APPEND outputs ${output})
   endwhile()
   add_custom_target(${target} DEPENDS ${outputs})
+  add_dependencies(headers ${target})
 endfunction()

@@ -10,6 +10,7 @@
 #include <mlir/IR/Threading.h>
 
 #include <atomic>
+#include <print>
 
 using namespace mlir;
 
@@ -27,7 +28,7 @@ void tryCache(function_ref<void(const std::filesystem::path &folder)> use) {
   } catch (const Error &error) {
     static std::atomic_flag warned;
     if (!warned.test_and_set())
-      fmt::print(stderr,
+      std::print(stderr,
                  "warning: the kernel cache is not usable ({}). Set TENON_CACHE_DIR to a "
                  "writable folder.\n",
                  error.what());

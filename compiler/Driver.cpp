@@ -18,6 +18,8 @@
 
 #include <mlir/Pass/PassManager.h>
 
+#include <print>
+
 using namespace mlir;
 
 namespace tenon::driver {
@@ -198,7 +200,7 @@ void Compilation::lower(const CompileOptions &options) {
     artifact.targets.push_back(emitTarget(*lowered, target, artifact));
   }
   if (!tuning.schedules.empty() && !isTuned(artifact))
-    fmt::print(stderr, "warning: no choice in '{}' applies to this model\n", options.tuning);
+    std::println(stderr, "warning: no choice in '{}' applies to this model", options.tuning);
 }
 
 void compile(const CompileOptions &options) {
@@ -212,7 +214,7 @@ void compile(const CompileOptions &options) {
   const fb::ArtifactT &artifact = compilation.artifact;
   writeArtifact(options.output, artifact);
   if (!artifact.revision.empty())
-    fmt::print(stderr, "Compiled {} as revision {}.\n", artifact.model, artifact.revision);
+    std::println(stderr, "Compiled {} as revision {}.", artifact.model, artifact.revision);
 }
 
 void synthesize(const SynthesizeOptions &options) {

@@ -17,6 +17,8 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
+#include <print>
+
 namespace fs = std::filesystem;
 using namespace mlir;
 
@@ -48,15 +50,15 @@ std::string usableTokenizer(const std::string &origin, function_ref<std::string(
       Tokenizer loaded(json);
     return json;
   } catch (const Error &error) {
-    fmt::print(stderr, "warning: {} is left out, so the artifact takes only token ids: {}\n",
-               origin, error.what());
+    std::println(stderr, "warning: {} is left out, so the artifact takes only token ids: {}",
+                 origin, error.what());
     return {};
   }
 }
 
 void readText(const fs::path &weights, const Checkpoint &checkpoint, fb::ArtifactT &artifact) {
   if (const nlohmann::json *metadata = checkpoint.ggufMetadata()) {
-    artifact.tokenizer = usableTokenizer(fmt::format("the tokenizer of '{}'", weights.string()),
+    artifact.tokenizer = usableTokenizer(std::format("the tokenizer of '{}'", weights.string()),
                                          [&] { return models::tokenizerOfGguf(*metadata); });
     if (nlohmann::json text = metadata->value(kGgufChatTemplateKey, nlohmann::json());
         text.is_string())
@@ -71,7 +73,7 @@ void readText(const fs::path &weights, const Checkpoint &checkpoint, fb::Artifac
     } catch (const Error &error) {
       fail("cannot read '{}': {}", file.string(), error.what());
     }
-    artifact.tokenizer = usableTokenizer(fmt::format("'{}'", file.string()), [&] { return json; });
+    artifact.tokenizer = usableTokenizer(std::format("'{}'", file.string()), [&] { return json; });
   }
   artifact.chat_template = readChatTemplate(folder);
 }

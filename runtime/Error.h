@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
+#include "runtime/Format.h"
 
 #include <stdexcept>
 #include <utility>
@@ -14,8 +14,8 @@ public:
 };
 
 template <typename... Args>
-[[noreturn]] void fail(fmt::format_string<Args...> format, Args &&...args) {
-  throw Error(fmt::format(format, std::forward<Args>(args)...));
+[[noreturn]] void fail(std::format_string<Args...> format, Args &&...args) {
+  throw Error(std::format(format, std::forward<Args>(args)...));
 }
 
 /// What to tell the user about any exception.

@@ -82,7 +82,7 @@ OutputFile::OutputFile(const fs::path &path) : path(path) {
     // Write through a link: /dev/stdout is one.
     if (exists)
       this->path = fs::canonical(path);
-    temporary = fmt::format("{}.{:08x}.partial", this->path.string(), std::random_device()());
+    temporary = std::format("{}.{:08x}.partial", this->path.string(), std::random_device()());
     descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
   if (descriptor < 0)

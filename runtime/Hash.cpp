@@ -1,6 +1,7 @@
 #include "runtime/Hash.h"
 
-#include <fmt/format.h>
+#include "runtime/Format.h"
+
 // OpenSSL's newer interface would link megabytes of providers.
 #define OPENSSL_API_COMPAT 10101
 #include <openssl/sha.h>
@@ -21,7 +22,7 @@ std::string sha256Hex(std::string_view bytes) {
   SHA256_Init(&context);
   SHA256_Update(&context, bytes.data(), bytes.size());
   SHA256_Final(digest.data(), &context);
-  return fmt::format("{:02x}", fmt::join(digest, ""));
+  return joined(digest, "", "{:02x}");
 }
 
 } // namespace tenon

@@ -24,12 +24,12 @@ inline int64_t checkedProduct(int64_t a, int64_t b) {
 /// For people: "1.5 GiB".
 inline std::string formatBytes(int64_t bytes) {
   if (bytes < 1024)
-    return fmt::format("{} B", bytes);
+    return std::format("{} B", bytes);
   double value = static_cast<double>(bytes) / 1024;
   const char *prefix = "KMGTPE";
   for (; value >= 1024; ++prefix)
     value /= 1024;
-  return fmt::format("{:.1f} {}iB", value, *prefix);
+  return std::format("{:.1f} {}iB", value, *prefix);
 }
 
 } // namespace tenon

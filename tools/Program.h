@@ -19,7 +19,7 @@ inline void printError(const char *message) { std::fprintf(stderr, "error: %s\n"
 inline std::optional<int> parseAndRun(CLI::App &app, int argc, char **argv) {
   app.set_version_flag("--version", "tenon " TENON_VERSION);
   app.failure_message([](const CLI::App *, const CLI::Error &error) {
-    return fmt::format("error: {}\nRun with --help for more information.\n", error.what());
+    return std::format("error: {}\nRun with --help for more information.\n", error.what());
   });
   try {
     app.parse(argc, argv);

@@ -59,7 +59,7 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 } // namespace
 
 std::string describeToolchain(llvm::StringRef architecture) {
-  return fmt::format("LLVM {} {} {}", LLVM_VERSION_STRING, architecture.str(), kPipeline);
+  return std::format("LLVM {} {} {}", LLVM_VERSION_STRING, architecture.str(), kPipeline);
 }
 
 std::string compile(mlir::ModuleOp source, llvm::StringRef architecture) {
@@ -98,7 +98,7 @@ std::string link(llvm::ArrayRef<std::string> objects) {
   std::string library = folder / "kernels.so";
   std::vector<std::string> words = {TENON_LINKER, "-shared", "-s", "-o", library};
   for (const std::string &object : objects) {
-    words.push_back(folder / fmt::format("{}.o", words.size()));
+    words.push_back(folder / std::format("{}.o", words.size()));
     writeFileAtomically(words.back(), object);
   }
   std::string error;

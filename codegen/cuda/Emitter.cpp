@@ -47,9 +47,9 @@ private:
   Lanes rearrange(Operation *op);
 
   template <typename... Args>
-  void line(fmt::format_string<Args...> format, Args &&...args) {
+  void line(std::format_string<Args...> format, Args &&...args) {
     out.append(2 * scopes.size(), ' ');
-    out += fmt::format(format, std::forward<Args>(args)...) + "\n";
+    out += std::format(format, std::forward<Args>(args)...) + "\n";
   }
 
   std::string fresh() { return "v" + std::to_string(next++); }
@@ -114,18 +114,18 @@ void Emitter::emitLoad(tile::LoadOp load) {
   for (int64_t i = 0; i < access.count; ++i) {
     std::string piece =
         define(access.words > 1 ? access.type() : "u32",
-               fmt::format("(({} *){})[{}]", access.type(), scalar(load.getAddress()), i));
+               std::format("(({} *){})[{}]", access.type(), scalar(load.getAddress()), i));
     for (int64_t word = 0; word < access.words; ++word)
       words.push_back(access.words > 1 ? piece + "." + "xyzw"[word] : piece);
   }
   for (int64_t lane = 0; lane < lanes; ++lane) {
     const std::string &word = words[lane * bits / 32];
     if (bits == 64)
-      result.push_back(fmt::format("({} | (u64){} << 32)", word, words[2 * lane + 1]));
+      result.push_back(std::format("({} | (u64){} << 32)", word, words[2 * lane + 1]));
     else if (bits == 32 || lanes == 1)
       result.push_back(word);
     else
-      result.push_back(fmt::format("({} >> {} & {}U)", word, lane * bits % 32, (1 << bits) - 1));
+      result.push_back(std::format("({} >> {} & {}U)", word, lane * bits % 32, (1 << bits) - 1));
   }
   names[load] = result;
 }
@@ -140,9 +140,9 @@ void Emitter::emitStore(tile::StoreOp store) {
     else if (bits == 32)
       words.push_back(lane);
     else if (shift == 0)
-      words.push_back(fmt::format("({} & {}U)", lane, (1 << bits) - 1));
+      words.push_back(std::format("({} & {}U)", lane, (1 << bits) - 1));
     else
-      words.back() += fmt::format(" | ({} & {}U) << {}", lane, (1 << bits) - 1, shift);
+      words.back() += std::format(" | ({} & {}U) << {}", lane, (1 << bits) - 1, shift);
   }
   Access access(bits * std::ssize(lanes));
   for (int64_t i = 0; i < access.count; ++i) {
@@ -157,7 +157,7 @@ void Emitter::emitInstruction(Operation *op) {
   if (auto wgmma = dyn_cast<tile::WgmmaOp>(op)) {
     int64_t sums = std::ssize(names[wgmma.getSums()]);
     bool fragment = isa<VectorType>(wgmma.getA().getType());
-    name += fmt::format("_{}_n{}{}", fragment ? "rs" : "ss", 2 * sums,
+    name += std::format("_{}_n{}{}", fragment ? "rs" : "ss", 2 * sums,
                         wgmma.getE5m2()         ? "_e5m2"
                         : wgmma.getTransposed() ? "_transposed"
                                                 : "");
@@ -253,7 +253,7 @@ void Emitter::emitOp(Operation *op) {
       })
       .Case([&](tile::OffsetOp offset) {
         std::string address =
-            definePure("char *", fmt::format("{} + (int){} * {}LL", scalar(offset.getBase()),
+            definePure("char *", std::format("{} + (int){} * {}LL", scalar(offset.getBase()),
                                              scalar(offset.getIndex()), offset.getStride()));
         names[offset] = {address};
       })
@@ -288,7 +288,7 @@ void Emitter::emitFunction(func::FuncOp function, bool isKernel) {
   for (BlockArgument argument : function.getArguments()) {
     unsigned i = argument.getArgNumber();
     std::string name =
-        i < tile::kFirstBuffer ? kNames.at(i) : fmt::format("buffer{}", i - tile::kFirstBuffer);
+        i < tile::kFirstBuffer ? kNames.at(i) : std::format("buffer{}", i - tile::kFirstBuffer);
     names[argument] = {name};
     if (!isKernel || (i != tile::kBlock && i != tile::kScratch))
       parameters.push_back(laneType(argument.getType()) + " " + name);

@@ -24,13 +24,13 @@ std::string laneType(Type type) {
 std::string literal(Attribute value) {
   if (auto real = dyn_cast<FloatAttr>(value)) {
     if (real.getValue().isFinite())
-      return fmt::format("({:.9e}f)", real.getValueAsDouble());
-    return fmt::format("__uint_as_float({:#x}U)", real.getValue().bitcastToAPInt().getZExtValue());
+      return std::format("({:.9e}f)", real.getValueAsDouble());
+    return std::format("__uint_as_float({:#x}U)", real.getValue().bitcastToAPInt().getZExtValue());
   }
   APInt bits = cast<IntegerAttr>(value).getValue();
   if (bits.getBitWidth() == 1)
     return bits.isOne() ? "true" : "false";
-  return fmt::format("{}{}", bits.getZExtValue(), bits.getBitWidth() == 64 ? "ULL" : "U");
+  return std::format("{}{}", bits.getZExtValue(), bits.getBitWidth() == 64 ? "ULL" : "U");
 }
 
 /// In a pattern, `a`, `b` and `c` are the operands, `s` is the signed type of the first, and `r`
@@ -137,21 +137,30 @@ std::string expression(Operation *op, ArrayRef<std::string> operands) {
   auto signedType = [](Type type) { return laneType(type) == "u64" ? "long long" : "int"; };
   auto operand = [&](size_t i) { return i < operands.size() ? operands[i] : ""; };
   Type result = op->getResultTypes()[0];
-  return fmt::format(fmt::runtime(pattern), fmt::arg("a", operand(0)), fmt::arg("b", operand(1)),
-                     fmt::arg("c", operand(2)), fmt::arg("s", signedType(op->getOperandTypes()[0])),
-                     fmt::arg("r", laneType(result)), fmt::arg("t", signedType(result)));
+  std::pair<std::string_view, std::string> fields[] = {
+      {"{a}", operand(0)},
+      {"{b}", operand(1)},
+      {"{c}", operand(2)},
+      {"{s}", signedType(op->getOperandTypes()[0])},
+      {"{r}", std::string(laneType(result))},
+      {"{t}", signedType(result)}};
+  std::string text = pattern;
+  for (const auto &[name, value] : fields)
+    for (size_t at; (at = text.find(name)) != std::string::npos;)
+      text.replace(at, name.size(), value);
+  return text;
 }
 
 std::string defineWgmma(StringRef name, int64_t sums, bool fragment, bool transposed, bool e5m2) {
   auto list = [](int64_t first, int64_t count, const char *pattern) {
     std::string text;
     for (int64_t i = first; i < first + count; ++i)
-      text += (text.empty() ? "" : ", ") + fmt::format(fmt::runtime(pattern), i);
+      text += (text.empty() ? "" : ", ") + std::vformat(pattern, std::make_format_args(i));
     return text;
   };
   int64_t words = fragment ? 4 : 1;
   std::string a = list(sums, words, "%{}");
-  return fmt::format(
+  return std::format(
       "INLINE void {}({}, {}, u64 b, bool accumulate) {{\n"
       "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{}, 0;\\n\"\n"
       "    \"wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {}, %{}, p, 1, 1{};"
@@ -162,7 +171,7 @@ std::string defineWgmma(StringRef name, int64_t sums, bool fragment, bool transp
       name.str(), list(0, sums, "float &d{}"), list(0, words, fragment ? "u32 a{}" : "u64 a{}"),
       sums + words + 1, 2 * sums, e5m2 ? "k32.f32.e5m2.e5m2" : "k16.f32.bf16.bf16",
       list(0, sums, "%{}"), fragment ? "{" + a + "}" : a, sums + words,
-      e5m2 ? "" : fmt::format("{}, {:d}", fragment ? "" : ", 0", transposed),
+      e5m2 ? "" : std::format("{}, {:d}", fragment ? "" : ", 0", transposed),
       list(0, sums, "\"+f\"(d{})"), list(0, words, fragment ? "\"r\"(a{})" : "\"l\"(a{})"));
 }
 

@@ -22,7 +22,7 @@ static void check(nvrtcResult result) {
 std::string describeToolchain(llvm::StringRef target) {
   int major = 0, minor = 0;
   check(nvrtcVersion(&major, &minor));
-  return fmt::format("NVRTC {}.{} {}", major, minor, llvm::join(optionsFor(target), " "));
+  return std::format("NVRTC {}.{} {}", major, minor, llvm::join(optionsFor(target), " "));
 }
 
 std::string compile(const std::string &source, llvm::StringRef target) {

@@ -18,6 +18,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <print>
 #include <set>
 
 namespace tenon {
@@ -111,7 +112,7 @@ public:
       std::optional<fs::path> snapshot = cachedSnapshot();
       if (!snapshot)
         throw;
-      fmt::print(stderr, "warning: using the cached '{}': {}\n", name, error.what());
+      std::println(stderr, "warning: using the cached '{}': {}", name, error.what());
       return *snapshot;
     }
     download(commit);
@@ -126,7 +127,7 @@ public:
 private:
   json ask(const std::string &question) const {
     std::string body;
-    hub::httpGet(fmt::format("{}/api/models/{}/{}", settings.endpoint, name, question),
+    hub::httpGet(std::format("{}/api/models/{}/{}", settings.endpoint, name, question),
                  settings.token, [&](std::string_view bytes) { body += bytes; });
     return json::parse(body);
   }
@@ -171,7 +172,7 @@ private:
     std::string hash = plainName(entry.value("lfs", entry).at("oid"));
     fs::path blob = folder / "blobs" / hash;
     if (!isWhole(blob))
-      downloadBlob(fmt::format("{}/{}/resolve/{}/{}", settings.endpoint, name, commit, file), file,
+      downloadBlob(std::format("{}/{}/resolve/{}/{}", settings.endpoint, name, commit, file), file,
                    size, blob);
     create_directories(link.parent_path());
     fs::remove(link);

@@ -2,7 +2,8 @@
 
 #include "runtime/Sizes.h"
 
-#include <fmt/format.h>
+#include <format>
+#include <print>
 
 #include <unistd.h>
 
@@ -11,7 +12,7 @@ namespace tenon::hub {
 ProgressBar::ProgressBar(std::string label, uint64_t total)
     : label(std::move(label)), total(total), interactive(isatty(STDERR_FILENO)) {
   if (!interactive)
-    fmt::print(stderr, "downloading {} ({})\n", this->label, formatBytes(total));
+    std::println(stderr, "downloading {} ({})", this->label, formatBytes(total));
   update(0);
 }
 
@@ -26,7 +27,7 @@ void ProgressBar::update(uint64_t done) {
   if (!interactive || permille == shownPermille)
     return;
   shownPermille = permille;
-  fmt::print(stderr, "\r{:<32.32} [{:<{}}] {:5.1f}% of {}", label,
+  std::print(stderr, "\r{:<32.32} [{:<{}}] {:5.1f}% of {}", label,
              std::string(permille * width / 1000, '='), width, permille / 10.0, formatBytes(total));
 }
 

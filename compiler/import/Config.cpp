@@ -100,7 +100,7 @@ bool Config::flag(std::string_view key) const {
 
 int64_t Config::integer(std::string_view key, Range range) const {
   if (!isIntegerIn(require(key), range))
-    refuse(key, fmt::format("must be an integer from {} to {}", range.least, range.most));
+    refuse(key, std::format("must be an integer from {} to {}", range.least, range.most));
   return require(key).get<int64_t>();
 }
 
@@ -125,7 +125,7 @@ std::vector<int64_t> Config::integers(std::string_view key, Range range) const {
   // Iterating over a number gives that number.
   for (const json &value : require(key)) {
     if (require(key).is_object() || !isIntegerIn(value, range))
-      refuse(key, fmt::format("must list integers from {} to {}", range.least, range.most));
+      refuse(key, std::format("must list integers from {} to {}", range.least, range.most));
     values.push_back(value.get<int64_t>());
   }
   return values;
@@ -148,7 +148,7 @@ std::vector<Config> Config::objects(std::string_view key) const {
     Config &child = children.emplace_back(*this);
     child.object = {object, &value};
     child.defaults = nullptr;
-    child.path += fmt::format("{}.{}.", key, children.size() - 1);
+    child.path += std::format("{}.{}.", key, children.size() - 1);
   }
   return children;
 }

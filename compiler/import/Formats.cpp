@@ -1,6 +1,6 @@
 #include "compiler/import/Formats.h"
 
-#include <fmt/format.h>
+#include <format>
 #include <mlir/Support/DebugStringHelper.h>
 
 #include <cfloat>
@@ -17,11 +17,11 @@ static Scalar product(Scalar code, Scalar scale) { return code * scale; }
 static Scalar quotient(Scalar value, Scalar scale) { return value / scale; }
 
 static std::string describe(const Plane &plane) {
-  return fmt::format("{}_{}x{}", debugString(plane.element), plane.rows, plane.columns);
+  return std::format("{}_{}x{}", debugString(plane.element), plane.rows, plane.columns);
 }
 
 Format scaledFloats(Type code, Plane scales) {
-  return {fmt::format("fp{}_by_{}", code.getIntOrFloatBitWidth(), describe(scales)),
+  return {std::format("fp{}_by_{}", code.getIntOrFloatBitWidth(), describe(scales)),
           {{code}, scales},
           product};
 }
@@ -116,9 +116,9 @@ Format codebookFormat(MLIRContext *context, int64_t bits, int64_t block, int64_t
   // A block may cross rows, and its scale is then kept for each part.
   int64_t part = std::gcd(block, width);
   return {
-      .name = fmt::format("codebook{}_{}{}{}", bits, block,
-                          nested ? fmt::format("_nested{}", nested) : "",
-                          part < block ? fmt::format("_in{}", part) : ""),
+      .name = std::format("codebook{}_{}{}{}", bits, block,
+                          nested ? std::format("_nested{}", nested) : "",
+                          part < block ? std::format("_in{}", part) : ""),
       .planes = {{b.getIntegerType(bits)}, {f32, 1, part}},
       .decode = product,
       .read = read,

@@ -2,7 +2,7 @@
 #include "compiler/import/GgufModel.h"
 #include "runtime/checkpoint/Gguf.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include <cmath>
 
@@ -187,7 +187,7 @@ void Translator::gemma4() {
     config["per_layer_config"][std::to_string(i)] = {
         {"head_dim", isGlobal ? global : config["head_dim"]}, {"num_key_value_heads", kvHeads[i]}};
     if (isGlobal)
-      config["attention_k_eq_v"] = !checkpoint.find(fmt::format("blk.{}.attn_v.weight", i));
+      config["attention_k_eq_v"] = !checkpoint.find(std::format("blk.{}.attn_v.weight", i));
   }
 }
 

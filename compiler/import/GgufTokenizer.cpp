@@ -16,9 +16,9 @@ enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined };
 
 constexpr const char *kSpace = "▁";
 
-const json &entry(const json &metadata, const std::string &key) {
+const json &entry(const json &metadata, std::string_view key) {
   static const json absent;
-  auto found = metadata.find("tokenizer.ggml." + key);
+  auto found = metadata.find(std::format("tokenizer.ggml.{}", key));
   return found == metadata.end() ? absent : *found;
 }
 
@@ -33,7 +33,7 @@ json replacement(const char *text, const char *with) {
 /// Returns whether a text starts with a BOS, unless the file says.
 bool addByteLevel(json &tokenizer, const json &name) {
   auto words = [](const char *digits) {
-    return fmt::format(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{})"
+    return std::format(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{})"
                        R"(| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
                        digits);
   };

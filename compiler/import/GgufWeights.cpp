@@ -59,7 +59,7 @@ struct GgufName {
       module = isGemma ? "post_attention_norm" : "ffn_norm";
     if (module.empty())
       fail("GGUF has no name for the tensor '{}'", name.str());
-    text = (layer < 0 ? "" : fmt::format("blk.{}.", layer)) + (module + suffix).str();
+    text = (layer < 0 ? "" : std::format("blk.{}.", layer)) + (module + suffix).str();
   }
 
   int64_t layer = -1;

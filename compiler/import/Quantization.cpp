@@ -77,7 +77,7 @@ Suffixes bitsAndBytes(const Config &settings, int64_t values) {
   Suffixes tensors = {{".weight", {"U8", {divideUp(values, 2), 1}}},
                       {".weight.absmax", {"F32", {blocks}}},
                       {".weight.quant_map", {"F32", {16}}},
-                      {fmt::format(".weight{}{}", kQuantStateSuffix, kind), {"U8"}}};
+                      {std::format(".weight{}{}", kQuantStateSuffix, kind), {"U8"}}};
   if (settings.is("bnb_4bit_use_double_quant", "true")) {
     tensors[".weight.absmax"].dtype = "U8";
     tensors[".weight.nested_absmax"] = {"F32", {divideUp(blocks, kNestedBlock)}};
@@ -122,14 +122,14 @@ Suffixes compressed(const Config &weights, int64_t rows, int64_t columns) {
 }
 
 std::string compressedPreset(std::string_view format, std::string_view weights) {
-  return fmt::format(R"({{"quant_method": "compressed-tensors", "format": "{}",
+  return std::format(R"({{"quant_method": "compressed-tensors", "format": "{}",
     "quantization_status": "compressed", "ignore": ["lm_head"],
     "config_groups": {{"group_0": {{"targets": ["Linear"], "weights": {{{}}}}}}}}})",
                      format, weights);
 }
 
 std::string bitsAndBytesPreset(std::string_view kind) {
-  return fmt::format(R"({{"quant_method": "bitsandbytes", "load_in_4bit": true,
+  return std::format(R"({{"quant_method": "bitsandbytes", "load_in_4bit": true,
     "bnb_4bit_quant_type": "{}", "bnb_4bit_compute_dtype": "bfloat16",
     "bnb_4bit_use_double_quant": false}})",
                      kind);

@@ -90,7 +90,7 @@ private:
   /// The shape with `perElement` columns in each element.
   Shape narrowed(const std::string &suffix, int64_t perElement) const {
     if (columns % perElement != 0)
-      refuse(suffix, fmt::format("rows of {} values cannot be cut into {}s", columns, perElement));
+      refuse(suffix, std::format("rows of {} values cannot be cut into {}s", columns, perElement));
     Shape extents = shape;
     extents.back() /= perElement;
     return extents;
@@ -102,7 +102,7 @@ private:
       if (count > 1 && divideUp(extent, size) == count)
         return size;
     if (extent % count != 0)
-      refuse(suffix, fmt::format("that fits no blocks of a {} by {} matrix", rows, columns));
+      refuse(suffix, std::format("that fits no blocks of a {} by {} matrix", rows, columns));
     return extent / count;
   }
 
@@ -170,7 +170,7 @@ private:
     for (int64_t size = least; size <= kWidths.most; size *= 2)
       if (divideUp(count, size) == countAt(suffix))
         return size;
-    refuse(suffix, fmt::format("that fits no blocks of {} values", count));
+    refuse(suffix, std::format("that fits no blocks of {} values", count));
   }
 
   void addCodebook() {
@@ -179,7 +179,7 @@ private:
     int64_t values = llvm::product_of(shape), bits = countAt(kMap) == 16 ? 4 : 8;
     addAsItIs(".weight", kEvenBits);
     if (countAt(".weight") != divideUp(values * bits, int64_t{8} * unitBytes(elementAt(".weight"))))
-      refuse(".weight", fmt::format("the model needs {} codes of {} bits", values, bits));
+      refuse(".weight", std::format("the model needs {} codes of {} bits", values, bits));
     if (elementAt(".weight") != U8)
       result.tensors.back().moments = {0, 1};
     int64_t block = blockSize(kScales, values, 32), blocks = countAt(kScales);
@@ -191,7 +191,7 @@ private:
       add(kOuter, F32, {divideUp(blocks, nested)}, {size, size / 4});
       add(".weight.nested_quant_map", F32, {256}, {0, 1});
     }
-    std::string kind = "dynamic", state = fmt::format(".weight{}", kQuantStateSuffix);
+    std::string kind = "dynamic", state = std::format(".weight{}", kQuantStateSuffix);
     if (bits == 4) {
       kind = find(state + "fp4") ? "fp4" : "nf4";
       add(state + kind, QuantState, {rows, columns, block}, {nested ? size / 16 : 0, 0});

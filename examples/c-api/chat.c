@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
   tenon_generate_options generation = tenon_generate_options_default();
   generation.max_tokens = 128;
   generation.chat = true;
-  check(tenon_generate(sequence, prompt, prompt_length, &generation, show, NULL, NULL));
+  check(tenon_generate(sequence, prompt, prompt_length, &generation, show, nullptr, nullptr));
   putchar('\n');
 
   tenon_free(prompt);

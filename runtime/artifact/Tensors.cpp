@@ -41,9 +41,7 @@ std::optional<fb::Element> findElement(std::string_view dtype) {
   return found == kStorages.end() ? std::nullopt : std::optional(found->element);
 }
 
-std::string StoredType::describe() const {
-  return fmt::format("{} [{}]", dtype, fmt::join(shape, ", "));
-}
+std::string StoredType::describe() const { return std::format("{} {}", dtype, shape); }
 
 StoredType storedType(fb::Element element, Shape shape) {
   if (element == fb::Element::F4E2M1 && !shape.empty())

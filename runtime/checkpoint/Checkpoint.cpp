@@ -39,7 +39,7 @@ static std::vector<fs::path> partsOf(const fs::path &file) {
     return {file};
   std::vector<fs::path> parts(std::max(std::stoi(match[2]), 1), file.parent_path());
   for (size_t i = 0; i < parts.size(); ++i)
-    parts[i] /= fmt::format("{}-{:05}-of-{}.gguf", match.str(1), i + 1, match.str(2));
+    parts[i] /= std::format("{}-{:05}-of-{}.gguf", match.str(1), i + 1, match.str(2));
   return parts;
 }
 
@@ -52,8 +52,7 @@ std::optional<fs::path> findGguf(const fs::path &folder) {
     if (file.extension() == ".gguf" && !file.filename().string().starts_with("mmproj"))
       models.insert(partsOf(file).front().filename().string());
   if (models.size() > 1)
-    fail("'{}' holds several GGUF models. Name one of them: {}", folder.string(),
-         fmt::join(models, ", "));
+    fail("'{}' holds several GGUF models. Name one of them: {}", folder.string(), joined(models));
   return models.empty() ? std::nullopt : std::optional(folder / *models.begin());
 }
 

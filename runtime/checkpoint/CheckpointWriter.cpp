@@ -33,7 +33,7 @@ void writeCheckpoint(const fs::path &folder, std::vector<OutputTensor> tensors,
   auto shardName = [&](size_t i) {
     return shards.size() == 1
                ? std::string(options.gguf ? kGgufName : kSingleShardName)
-               : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
+               : std::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
   };
   std::map<std::string, std::string> shardOf;
   int64_t totalBytes = 0;

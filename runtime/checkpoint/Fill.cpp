@@ -153,7 +153,7 @@ std::string_view givenValues(const fb::SourceT &source) {
 }
 
 uint32_t fillKey(uint64_t seed, std::string_view tensorName, int64_t piece) {
-  return static_cast<uint32_t>(xxh3(fmt::format("{}#{}", tensorName, piece), seed));
+  return static_cast<uint32_t>(xxh3(std::format("{}#{}", tensorName, piece), seed));
 }
 
 std::unordered_map<std::string, const fb::SourceT *> fillSources(const WeightList &weights) {

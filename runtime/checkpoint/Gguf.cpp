@@ -113,7 +113,7 @@ GgufHeader::Tensor readTensor(Reader &reader, const std::string &file) {
   std::ranges::reverse(tensor.type.shape);
   auto type = reader.number<uint32_t>();
   tensor.type.dtype =
-      tensorTypes().contains(type) ? tensorTypes().at(type) : fmt::format("type {}", type);
+      tensorTypes().contains(type) ? tensorTypes().at(type) : std::format("type {}", type);
   tensor.offset = reader.number<int64_t>();
   return tensor;
 }

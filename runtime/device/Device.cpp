@@ -23,7 +23,7 @@ const fb::TargetT &findTarget(const fb::ArtifactT &artifact, std::string_view na
       return *target;
     names.emplace_back(target->name);
   }
-  fail("the artifact has no target '{}': it was compiled for {}", name, fmt::join(names, ", "));
+  fail("the artifact has no target '{}': it was compiled for {}", name, joined(names));
 }
 
 OpenDevice openDevice(const fb::ArtifactT &artifact, std::string_view targetName, int threads) {
@@ -41,7 +41,7 @@ OpenDevice openDevice(const fb::ArtifactT &artifact, std::string_view targetName
     if (isCpuTarget(*target)) {
       if (target->architecture.empty() || hostRuns(target->architecture))
         return {target, openCpu(*target, threads > 0 ? threads : usableCores())};
-      obstacles.push_back(fmt::format("it needs an {} processor, and this one is {}",
+      obstacles.push_back(std::format("it needs an {} processor, and this one is {}",
                                       target->architecture, hostArchitecture()));
       continue;
     }
@@ -50,15 +50,14 @@ OpenDevice openDevice(const fb::ArtifactT &artifact, std::string_view targetName
     for (const Gpu &gpu : survey.gpus) {
       if (gpu.runs(target->name))
         return {target, openGpu(*target, gpu)};
-      found.push_back(fmt::format("GPU {} ({}) is {}", gpu.ordinal, gpu.name, gpu.target()));
+      found.push_back(std::format("GPU {} ({}) is {}", gpu.ordinal, gpu.name, gpu.target()));
     }
     if (found.empty())
       found.push_back(survey.absence);
-    obstacles.push_back(
-        fmt::format("it needs an {} GPU, and {}", target->name, fmt::join(found, ", ")));
+    obstacles.push_back(std::format("it needs an {} GPU, and {}", target->name, joined(found)));
   }
   fail("the artifact cannot run here: {}. Compile it on this machine with --target {}.",
-       fmt::join(obstacles, "; or "), defaultTarget());
+       joined(obstacles, "; or "), defaultTarget());
 }
 
 } // namespace tenon

@@ -50,7 +50,7 @@ Bpe::Bpe(JsonNode config)
     unknown = find(config["unk_token"].string());
   if (config["byte_fallback"].flag())
     for (int byte = 0; byte < 256; ++byte)
-      byteTokens.push_back(find(fmt::format("<0x{:02X}>", byte)).value_or(kNone));
+      byteTokens.push_back(find(std::format("<0x{:02X}>", byte)).value_or(kNone));
 }
 
 void Bpe::readVocabulary(JsonNode vocabulary) {

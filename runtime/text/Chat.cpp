@@ -5,7 +5,7 @@
 #include "runtime/text/ChatStyle.h"
 #include "runtime/text/Unicode.h"
 
-#include <fmt/chrono.h>
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -74,8 +74,15 @@ private:
 
   void writeSystem(std::string_view content) {
     writeMarkup(style.system.before);
-    if (style.writesDate)
-      writeText(fmt::format("{:%d %b %Y}\n\n", fmt::localtime(std::time(nullptr))));
+    if (style.writesDate) {
+      // The C library's local time, which follows TZ as the template's does.
+      std::time_t now = std::time(nullptr);
+      std::tm date;
+      localtime_r(&now, &date);
+      std::chrono::year_month_day today =
+          std::chrono::year(1900 + date.tm_year) / (date.tm_mon + 1) / date.tm_mday;
+      writeText(std::format("{:%d %b %Y}\n\n", today));
+    }
     writeText(content);
     writeMarkup(style.system.after);
   }

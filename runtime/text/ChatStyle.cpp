@@ -17,7 +17,7 @@ ChatStyle chatMl() {
 
 ChatStyle llama3() {
   auto header = [](const char *role) {
-    return fmt::format("<|start_header_id|>{}<|end_header_id|>\n\n", role);
+    return std::format("<|start_header_id|>{}<|end_header_id|>\n\n", role);
   };
   return {.start = "<|begin_of_text|>",
           .system = {header("system"), "<|eot_id|>"},

@@ -58,7 +58,7 @@ Regex::Regex(std::string_view pattern) {
 Regex Regex::literal(std::string_view text) {
   std::string pattern;
   while (!text.empty())
-    pattern += fmt::format("\\x{{{:x}}}", static_cast<uint32_t>(popFront(text)));
+    pattern += std::format("\\x{{{:x}}}", static_cast<uint32_t>(popFront(text)));
   return Regex(pattern);
 }
 

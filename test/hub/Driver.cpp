@@ -3,11 +3,13 @@
 #include "compiler/hub/Hub.h"
 #include "runtime/Error.h"
 
+#include <print>
+
 int main(int argc, char **argv) try {
   if (argc != 2)
     tenon::fail("usage: tenon-test-hub ORG/NAME");
-  fmt::print("{}", tenon::fetchHubModel(argv[1]).string());
+  std::print("{}", tenon::fetchHubModel(argv[1]).string());
 } catch (const tenon::Error &error) {
-  fmt::print(stderr, "error: {}\n", error.what());
+  std::println(stderr, "error: {}", error.what());
   return 1;
 }

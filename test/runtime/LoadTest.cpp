@@ -110,7 +110,7 @@ TEST_F(Plan, OnlyADefaultContextShrinksToFit) {
   EXPECT_LE(plan.total(), available);
   EXPECT_GT(plan.limits.context, 90000);
   EXPECT_FAILS(fitMemory(artifact, target(), {.context = 200000}, available, "card"),
-               fmt::format("are needed and {} bytes", available));
+               std::format("are needed and {} bytes", available));
   EXPECT_FAILS(fitMemory(artifact, target(), {}, 100, "card"), "not enough memory on card");
 }
 
@@ -123,7 +123,7 @@ TEST_F(Plan, DecodeReadsWeightsOnceAndVisibleRowsForEachSequence) {
 std::string placed(const fb::TargetT &target, const std::vector<StepPart> &step, int64_t slabRows) {
   std::string text;
   for (const PlacedLaunch &each : placeLaunches(*target.programs[1], step, 100, slabRows * 512))
-    text += fmt::format("{}:{}-{} ", target.kernels[each.launch->kernel]->name.substr(4),
+    text += std::format("{}:{}-{} ", target.kernels[each.launch->kernel]->name.substr(4),
                         each.rowBegin, each.rowEnd);
   return text;
 }

@@ -15,13 +15,13 @@ class Program : public ToyTest {
 protected:
   Program() {
     writeArtifact(folder / "toy.tenon", artifact);
-    writeFileAtomically(folder / "tokens", fmt::format("[{}]", fmt::join(tokens, ", ")));
+    writeFileAtomically(folder / "tokens", std::format("{}", tokens));
   }
 
   /// Returns the exit status.
   int tenon(std::string_view arguments) {
     std::string line =
-        fmt::format("cd '{}' && '{}' >out 2>err {}", folder.string(), TENON_PROGRAM, arguments);
+        std::format("cd '{}' && '{}' >out 2>err {}", folder.string(), TENON_PROGRAM, arguments);
     int status = std::system(line.c_str()); // NOLINT(bugprone-command-processor): a fixed line.
     out = readFile(folder / "out");
     err = readFile(folder / "err");
@@ -66,12 +66,12 @@ TEST_F(Program, EvaluatesInputTensors) {
 TEST_F(Program, RunsFromTokenIds) {
   Tokens plain = plainContinuation(tokens, 5);
   ASSERT_EQ(tenon("run toy.tenon --tokens tokens -n 5"), 0) << err;
-  EXPECT_EQ(out, fmt::format("{}\n", fmt::join(plain, " ")));
+  EXPECT_EQ(out, std::format("{}\n", joined(plain, " ")));
   ASSERT_EQ(tenon("run toy.tenon --tokens tokens --context 45 --random-weights 7 --json"), 0)
       << err;
   EXPECT_THAT(
-      out, HasSubstr(fmt::format(R"("tokens":[{}],"text":"","prompt_tokens":40,"stop":"context")",
-                                 fmt::join(plain, ","))));
+      out, HasSubstr(std::format(R"("tokens":[{}],"text":"","prompt_tokens":40,"stop":"context")",
+                                 joined(plain, ","))));
 }
 
 TEST_F(Program, SynthesizesTheSameCheckpoint) {

@@ -132,7 +132,7 @@ std::vector<float> asFloats(std::string_view bytes) {
 }
 
 FolderTest::FolderTest()
-    : folder(fs::path(testing::TempDir()) / fmt::format("tenon-{:x}", std::random_device()())) {
+    : folder(fs::path(testing::TempDir()) / std::format("tenon-{:x}", std::random_device()())) {
   fs::create_directories(folder);
 }
 
@@ -161,7 +161,7 @@ std::vector<float> ToyTest::plainLogits(const Tokens &tokens, size_t wanted) con
   Checkpoint checkpoint(folder / "weights");
   uint32_t total = kInitialState;
   for (int i = 0; i < kSlices * kSliceLength; ++i) {
-    std::string slice = fmt::format("mix.{}.", i / kSliceLength);
+    std::string slice = std::format("mix.{}.", i / kSliceLength);
     total += (i + 1) * (wordOf(checkpoint, slice + "a", i % kSliceLength) -
                         wordOf(checkpoint, slice + "b", i % kSliceLength));
   }

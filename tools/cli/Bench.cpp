@@ -17,7 +17,7 @@ constexpr int64_t kProfiledSteps = 8;
 constexpr Peaks kGpuPeaks = {.gigabytes = 3120, .teraflops = 796};
 
 std::string titleOf(std::string_view part, const Json &result) {
-  return fmt::format("{} at depth {}, batch {}",
+  return std::format("{} at depth {}, batch {}",
                      part == "decode" ? "A decode step" : "Prefill of " + result["prefill"].dump(),
                      result["depth"].dump(), result["batch"].dump());
 }

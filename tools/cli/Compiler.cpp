@@ -69,7 +69,7 @@ std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std
   if (namesArtifact(model))
     return readArtifact(model);
   fs::path path =
-      fs::temp_directory_path() / fmt::format("run-{:08x}.tenon", std::random_device()());
+      fs::temp_directory_path() / std::format("run-{:08x}.tenon", std::random_device()());
   std::vector<std::string> arguments = {"compile", model, "-o", path.string()};
   if (!target.empty())
     arguments.insert(arguments.end(), {"--target", target});

@@ -1,7 +1,8 @@
 // Results go to stdout, and everything else to stderr.
 #pragma once
 
-#include <fmt/format.h>
+#include "runtime/Format.h"
+
 #include <nlohmann/json_fwd.hpp>
 
 #include <string>
@@ -13,14 +14,14 @@ namespace tenon::cli {
 void print(std::string_view text);
 
 template <typename... Args>
-void printLine(fmt::format_string<Args...> format, Args &&...args) {
-  print(fmt::format(format, std::forward<Args>(args)...) + "\n");
+void printLine(std::format_string<Args...> format, Args &&...args) {
+  print(std::format(format, std::forward<Args>(args)...) + "\n");
 }
 
 void printJson(const nlohmann::ordered_json &value);
 
 inline std::string figure(double value, int decimals) {
-  return fmt::format("{:.{}f}", value, decimals);
+  return std::format("{:.{}f}", value, decimals);
 }
 
 using Table = std::vector<std::vector<std::string>>;

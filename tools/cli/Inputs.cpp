@@ -50,7 +50,7 @@ void showLoading(int64_t done, int64_t total) {
   // Anything smaller is over before it could be read.
   if (total >= 1024 * kMebibyte)
     report(done == total ? "\r\x1b[K"
-                         : fmt::format("\rLoading weights: {}% of {}", done * 100 / total,
+                         : std::format("\rLoading weights: {}% of {}", done * 100 / total,
                                        formatBytes(total)));
 }
 
@@ -88,7 +88,7 @@ std::unique_ptr<Model> loadModel(const fb::ArtifactT &artifact, ModelOptions opt
     options.weights.progress = showLoading;
   auto model = std::make_unique<Model>(artifact, options);
   if (artifact.max_context > 0 && options.limits.context > artifact.max_context)
-    report(fmt::format("warning: the context of {} tokens is longer than the model's own {}\n",
+    report(std::format("warning: the context of {} tokens is longer than the model's own {}\n",
                        options.limits.context, artifact.max_context));
   return model;
 }

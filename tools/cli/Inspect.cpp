@@ -126,9 +126,7 @@ Json describe(const fb::ArtifactT &artifact, const fb::TargetT &target, const Me
 std::string plain(const Json &value) {
   if (!value.is_array())
     return value.is_string() ? value.get<std::string>() : value.dump();
-  std::vector<std::string> items(value.size());
-  std::ranges::transform(value, items.begin(), plain);
-  return fmt::to_string(fmt::join(items, ", "));
+  return joined(value | std::views::transform(plain));
 }
 
 std::string typeOf(const Json &tensor) {
@@ -137,13 +135,11 @@ std::string typeOf(const Json &tensor) {
 
 /// `layers.12.experts.{}.w1` becomes `layers.*.experts.*.w1`.
 std::string namePattern(std::string_view name) {
-  std::vector<std::string_view> parts;
-  for (size_t start = 0; start <= name.size();) {
-    std::string_view part = name.substr(start, name.find('.', start) - start);
-    parts.push_back(part.find_first_not_of("0123456789{}") == std::string_view::npos ? "*" : part);
-    start += part.size() + 1;
-  }
-  return fmt::to_string(fmt::join(parts, "."));
+  auto general = [](auto letters) {
+    std::string_view part(letters);
+    return part.find_first_not_of("0123456789{}") == std::string_view::npos ? "*" : part;
+  };
+  return joined(name | std::views::split('.') | std::views::transform(general), ".");
 }
 
 void printSection(std::string_view title, const Table &table, std::string_view alignment) {
@@ -212,7 +208,7 @@ void printMemory(const Json &report) {
   for (const auto &[name, bytes] : report["memory"].get_ref<const Json::object_t &>())
     table.push_back(
         {name, formatBytes(bytes), name == "loading" ? "freed before the first step" : ""});
-  printSection(fmt::format("Memory for {} x {} tokens, in chunks of {}", plain(report["batch"]),
+  printSection(std::format("Memory for {} x {} tokens, in chunks of {}", plain(report["batch"]),
                            plain(report["context"]), plain(report["chunk"])),
                table, "<><");
 }

@@ -36,7 +36,7 @@ public:
 
   void add(int32_t token, bool isEnd) {
     if (!detokenizer)
-      show(fmt::format("{}{}", tokens.empty() ? "" : " ", token));
+      show(std::format("{}{}", tokens.empty() ? "" : " ", token));
     else if (!isEnd)
       addText(detokenizer->push(token));
     tokens.push_back(token);
@@ -117,7 +117,7 @@ void run(const RunArguments &arguments) {
                         {"prefill_tokens_per_s", prefillRate},
                         {"decode_ms", decodeMs}}}});
   report(
-      fmt::format("{}: loaded in {:.3f} s (driver {:.3f} s, weights {:.3f} s)\n"
+      std::format("{}: loaded in {:.3f} s (driver {:.3f} s, weights {:.3f} s)\n"
                   "{} prompt tokens at {:.0f} tokens/s, {} generated at {:.3f} ms each, stop: {}\n",
                   model->device->name(), loadSeconds, model->device->driverSeconds(),
                   model->weights.loadSeconds, prompt.tokens.size(), prefillRate,

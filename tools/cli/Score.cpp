@@ -58,7 +58,7 @@ void addCaches(const Sequence &sequence, const std::string &prefix, std::deque<s
       const std::string &bytes = planes.emplace_back(sequence.readPlane(cache, plane));
       int64_t width = caches[cache]->planes[plane];
       tensors.push_back(
-          borrowTensor(fmt::format("{}caches.{}.{}", prefix, caches[cache]->name, plane),
+          borrowTensor(std::format("{}caches.{}.{}", prefix, caches[cache]->name, plane),
                        {"U8", {std::ssize(bytes) / width, width}}, bytes));
     }
 }
@@ -78,7 +78,7 @@ std::vector<FeedOutputs> runAndWrite(const ScoreArguments &arguments, const fb::
   std::vector<OutputTensor> tensors;
   std::deque<std::string> planes;
   for (size_t i = 0; i < feeds.size(); ++i) {
-    std::string prefix = feeds.size() > 1 ? fmt::format("{}.", i) : "";
+    std::string prefix = feeds.size() > 1 ? std::format("{}.", i) : "";
     for (size_t j = 0; j < ports.size(); ++j) {
       const fb::PortT &port = *artifact.outputs[ports[j]];
       tensors.push_back(borrowTensor(

@@ -8,7 +8,7 @@ namespace tenon::cli {
 void tokenize(const TokenizeArguments &arguments) {
   auto artifact = readArtifact(arguments.artifact);
   Prompt prompt = encodePrompt(arguments.prompt, *artifact, loadTokenizer(*artifact));
-  printLine("[{}]", fmt::join(prompt.tokens, ", "));
+  printLine("{}", prompt.tokens);
 }
 
 } // namespace tenon::cli

@@ -167,7 +167,7 @@ void Tuner::tune(const std::string &title, int64_t rows, int64_t repeats,
     Json choices = Json::array();
     for (const auto &choice : gain.candidate->program->choices)
       if (gain.keys.contains(choice->schedule))
-        choices.push_back(fmt::format("{}={}", choice->name, choice->value));
+        choices.push_back(std::format("{}={}", choice->name, choice->value));
     auto named = std::ranges::find_if(candidates.front().times, [&](const auto &entry) {
       return runsAny(*entry.first, gain.keys);
     });
@@ -197,7 +197,7 @@ void printReport(const Json &report) {
     for (const Json &change : workload["changes"])
       printLine("  {:.3f} ms less: {} with [{}]", change["gain_ms"].get<double>(),
                 change["kernel"].get<std::string>(),
-                fmt::join(change["choices"].get<std::vector<std::string>>(), ", "));
+                joined(change["choices"].get<std::vector<std::string>>()));
   }
 }
 
@@ -219,12 +219,12 @@ void tune(const TuneArguments &arguments) {
   for (int64_t depth : arguments.depths)
     for (int64_t batch : arguments.batches) {
       Workload workload(*model, arguments, batch, depth);
-      std::string at = fmt::format(" at depth {}, batch {}", depth, batch);
+      std::string at = std::format(" at depth {}, batch {}", depth, batch);
       if (int64_t steps = arguments.decode; steps > 0)
         tuner.tune("A decode step" + at, batch, steps, [&] { workload.decode(steps); });
       for (int64_t tokens : arguments.prefills)
         if (tokens > 0)
-          tuner.tune(fmt::format("Prefill of {}{}", tokens, at),
+          tuner.tune(std::format("Prefill of {}{}", tokens, at),
                      std::min(tokens * batch, model->plan.limits.chunk), 1,
                      [&] { workload.prefill(tokens); });
     }

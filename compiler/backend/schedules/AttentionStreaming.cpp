@@ -3,7 +3,7 @@
 #include "compiler/backend/schedules/Attention.h"
 #include "compiler/backend/tiling/Relay.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include <numbers>
 
@@ -54,7 +54,7 @@ class Streaming {
 public:
   explicit Streaming(const Attention &a)
       : a(a), shape(a),
-        task(a.tiling.add(fmt::format("attend_{}x{}", a.groups * a.heads, a.width), kRelayTeam)),
+        task(a.tiling.add(std::format("attend_{}x{}", a.groups * a.heads, a.width), kRelayTeam)),
         team(task.team), f32(task.ops.getF32Type()), warp(team.id / kWarp), lane(team.id % kWarp),
         queries(task.allocate(8 * shape.halves * shape.rowBytes)),
         powers(task.allocate(8 * shape.halves * shape.powerStride)),

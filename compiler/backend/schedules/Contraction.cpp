@@ -2,7 +2,7 @@
 
 #include "compiler/backend/schedules/Schedules.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include <numeric>
 
@@ -31,7 +31,7 @@ Contraction::Contraction(Tiling &tiling, FusedOp fused)
 }
 
 std::string Contraction::describe(StringRef schedule) const {
-  return fmt::format("{}{}_{}x{}", routes ? "routed_" : "", schedule.str(),
+  return std::format("{}{}_{}x{}", routes ? "routed_" : "", schedule.str(),
                      count() * width * (routes ? 1 : parts), depth);
 }
 

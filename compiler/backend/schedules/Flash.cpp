@@ -1,6 +1,6 @@
 #include "compiler/backend/schedules/Flash.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include <numbers>
 
@@ -64,7 +64,7 @@ FlashShape::FlashShape(const Attention &a)
 
 Flash::Flash(const Attention &a, const FlashShape &shape, int64_t warpgroups, int64_t scorers,
              int64_t readers)
-    : a(a), shape(shape), task(a.tiling.add(fmt::format("flash_{}x{}", a.groups * a.heads, a.width),
+    : a(a), shape(shape), task(a.tiling.add(std::format("flash_{}x{}", a.groups * a.heads, a.width),
                                             (warpgroups + 1) * kWarpgroup)),
       queryMemory(task.allocate(shape.queryStages * shape.queryBytes, Panels::kAlignment)),
       tileMemory(task.allocate(shape.tileStages * shape.tileBytes, Panels::kAlignment)),

@@ -14,7 +14,8 @@ constexpr int64_t kHighHalf = 0xFFFF0000;
 /// A binary float with a sign, subnormals, and fewer exponent bits than `f32`.
 struct SmallFloat {
   explicit SmallFloat(Type element) {
-    const llvm::fltSemantics &semantics = cast<FloatType>(element).getFloatSemantics();
+    auto type = cast<FloatType>(element);
+    const llvm::fltSemantics &semantics = type.getFloatSemantics();
     signBit = APFloat::semanticsSizeInBits(semantics) - 1;
     fraction = APFloat::semanticsPrecision(semantics) - 1;
     bias = 1 - APFloat::semanticsMinExponent(semantics);

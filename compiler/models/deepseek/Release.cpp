@@ -16,7 +16,7 @@ Release identifyRelease(Import &source) {
     fb::RevisionMarkT &added =
         *artifact.revision_marks.emplace_back(std::make_unique<fb::RevisionMarkT>());
     added.revision = revision;
-    added.file = fmt::format("model-{:05}-of-00048.safetensors", shard);
+    added.file = std::format("model-{:05}-of-00048.safetensors", shard);
     added.sha256 = sha256;
   };
   mark(kFirst, 1, "886aebdafa08cc27bbae2165ed35bdfe0de9370bf88c1411283c155c6ae4ff89");
@@ -47,11 +47,11 @@ std::vector<int32_t> compressedIds(Import &source, const Settings &settings) {
   CompressedVocabulary compressed = compressVocabulary(Tokenizer(tokenizer));
   Config config = source.config.textModel();
   if (std::ssize(compressed.ids) != settings.vocabulary)
-    config.refuse("vocab_size", fmt::format("tokenizer.json has {} tokens", compressed.ids.size()));
+    config.refuse("vocab_size", std::format("tokenizer.json has {} tokens", compressed.ids.size()));
   // One wrong merge would shift every later id, and nothing else would show it.
   if (compressed.count != settings.engram.compressedVocabulary)
     config.refuse("engram_compressed_vocab_size",
-                  fmt::format("tokenizer.json gives {} compressed ids", compressed.count));
+                  std::format("tokenizer.json gives {} compressed ids", compressed.count));
   return std::move(compressed.ids);
 }
 

@@ -2,7 +2,7 @@
 
 #include "compiler/models/deepseek/EngramHash.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include <algorithm>
 #include <numeric>
@@ -49,12 +49,12 @@ void Settings::planLayers(const Config &config) {
     plan.selector = std::ranges::count(selectors, l) > 0 ? l : plan.selector;
     if (plan.owner == l && plan.selector != l)
       config.refuse("index_source_layer_ids",
-                    fmt::format("must include layer {}, which is in kv_source_layer_ids", l));
+                    std::format("must include layer {}, which is in kv_source_layer_ids", l));
     if (plan.selector == l && plan.ratio == 0)
-      config.refuse("index_source_layer_ids", fmt::format("layer {} has 0 in compress_ratios", l));
+      config.refuse("index_source_layer_ids", std::format("layer {} has 0 in compress_ratios", l));
     if (plan.ratio > 0 && (plan.owner < 0 || ratios[plan.owner] != plan.ratio))
       config.refuse("kv_source_layer_ids",
-                    fmt::format("layer {} has no owner with its ratio of {} in compress_ratios", l,
+                    std::format("layer {} has no owner with its ratio of {} in compress_ratios", l,
                                 plan.ratio));
     layers.push_back(plan.ratio > 0 ? plan : LayerPlan());
   }
@@ -70,7 +70,7 @@ void Settings::readCandidates(const Config &config) {
     config.refuse(kSource, "must be in index_source_layer_ids");
   for (int64_t l = source; l < std::ssize(layers); ++l)
     if (layers[l].selector == l && layers[l].owner != layers[source].owner)
-      config.refuse(kSource, fmt::format("the later indexer of layer {} has another owner", l));
+      config.refuse(kSource, std::format("the later indexer of layer {} has another owner", l));
   candidates.blocks = config.integer("candidate_topk_blocks", kWidths);
   candidates.blockSize = config.integer("candidate_block_size", {1, 1024});
   // The newest block may hold a single entry.
@@ -99,7 +99,7 @@ void Settings::readEngram(const Config &config) {
     next = primes.back() + 1;
     if (int64_t rows = std::reduce(primes.begin(), primes.end()); rows != sizes[i])
       config.refuse("engram_num_embeddings",
-                    fmt::format("the primes of layer {} add up to {}", ids[i], rows));
+                    std::format("the primes of layer {} add up to {}", ids[i], rows));
     layers[ids[i]].engram = {
         sizes[i], primes, engramMultipliers(ids[i], engram.compressedVocabulary, engram.longest)};
   }

@@ -1,13 +1,13 @@
 #include "compiler/models/deepseek/Sizes.h"
 
-#include <fmt/format.h>
+#include <format>
 
 namespace tenon::models::deepseek {
 
 int64_t Sizes::readBlocks(const Config &config, std::string_view key, Range range) const {
   int64_t count = config.integer(key, range);
   if (count % block != 0)
-    config.refuse(key, fmt::format("must be a multiple of {}, to be quantized", block));
+    config.refuse(key, std::format("must be a multiple of {}, to be quantized", block));
   return count;
 }
 

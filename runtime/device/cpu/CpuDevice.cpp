@@ -22,7 +22,7 @@ public:
     if (!file || std::fwrite(code.data(), 1, code.size(), file.get()) != code.size() ||
         std::fflush(file.get()) != 0)
       fail("cannot stage the artifact's code: {}", std::strerror(errno));
-    std::string path = fmt::format("/proc/self/fd/{}", fileno(file.get()));
+    std::string path = std::format("/proc/self/fd/{}", fileno(file.get()));
     library.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
     if (!library)
       fail("cannot load the artifact's code: {}", dlerror());
@@ -70,7 +70,7 @@ public:
   }
 
   std::string name() const override {
-    return fmt::format("CPU ({}, {} thread{})", hostArchitecture(), pool.size(),
+    return std::format("CPU ({}, {} thread{})", hostArchitecture(), pool.size(),
                        pool.size() == 1 ? "" : "s");
   }
   bool isHost() const override { return true; }

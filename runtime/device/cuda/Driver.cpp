@@ -17,8 +17,8 @@ std::string describe(const Driver &driver, CUresult result) {
   const char *text = nullptr;
   if (driver.cuGetErrorName(result, &name) != CUDA_SUCCESS ||
       driver.cuGetErrorString(result, &text) != CUDA_SUCCESS)
-    return fmt::format("CUDA error {}", static_cast<int>(result));
-  return fmt::format("{} ({})", text, name);
+    return std::format("CUDA error {}", static_cast<int>(result));
+  return std::format("{} ({})", text, name);
 }
 
 template <typename Function>
