@@ -14,7 +14,7 @@ from typing import Any
 
 import rows
 from kit import CANDIDATES, Kit, call, kernel_source
-from rows import DEPTH, INDEXER, LLAMA_1B, LLAMA_8B, MILLION, PROMPT, SPARSE, V41, K, key
+from rows import DEPTH, INDEXER, LLAMA_1B, MILLION, PROMPT, SPARSE, V41, K, key
 
 Figures = dict[str, float]
 

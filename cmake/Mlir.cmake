@@ -4,8 +4,8 @@ find_package(MLIR 22.1 REQUIRED CONFIG)
 add_library(tenon_mlir INTERFACE)
 target_include_directories(tenon_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_link_libraries(tenon_mlir INTERFACE MLIR LLVM)
-# The compiler's time goes to MLIR, LLVM and NVRTC, so optimizing our part only slows the build.
-target_compile_options(tenon_mlir INTERFACE -O0
+# MLIR's headers need inlining. Optimizing any further only slows the build.
+target_compile_options(tenon_mlir INTERFACE -O1
   $<$<CXX_COMPILER_ID:Clang>:-fpch-instantiate-templates>)
 
 file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")

@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 
-add_library(tenon_base INTERFACE)
-target_link_libraries(tenon_base INTERFACE nlohmann_json::nlohmann_json)
+add_library(tenon_base STATIC Error.cpp Sizes.cpp)
+target_link_libraries(tenon_base PUBLIC nlohmann_json::nlohmann_json)
 
 find_program(FLATC flatc REQUIRED)
 add_custom_command(OUTPUT artifact/Artifact_generated.h

@@ -13,9 +13,12 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+/// Out of line, since a source that formats text takes seconds longer to compile.
+[[noreturn]] void throwError(std::string_view format, std::format_args args);
+
 template <typename... Args>
 [[noreturn]] void fail(std::format_string<Args...> format, Args &&...args) {
-  throw Error(std::format(format, std::forward<Args>(args)...));
+  throwError(format.get(), std::make_format_args(args...));
 }
 
 /// What to tell the user about any exception.

@@ -22,14 +22,6 @@ inline int64_t checkedProduct(int64_t a, int64_t b) {
 }
 
 /// For people: "1.5 GiB".
-inline std::string formatBytes(int64_t bytes) {
-  if (bytes < 1024)
-    return std::format("{} B", bytes);
-  double value = static_cast<double>(bytes) / 1024;
-  const char *prefix = "KMGTPE";
-  for (; value >= 1024; ++prefix)
-    value /= 1024;
-  return std::format("{:.1f} {}iB", value, *prefix);
-}
+std::string formatBytes(int64_t bytes);
 
 } // namespace tenon

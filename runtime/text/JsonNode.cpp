@@ -122,8 +122,14 @@ int32_t JsonNode::number() const {
 }
 
 Regex JsonNode::pattern() const {
-  JsonNode literal = (*this)["String"];
-  return literal.isNull() ? Regex((*this)["Regex"].string()) : Regex::literal(literal.string());
+  if (JsonNode literal = (*this)["String"]; !literal.isNull())
+    return Regex::literal(literal.string());
+  JsonNode regex = (*this)["Regex"];
+  if (regex.isString())
+    return Regex(regex.string());
+  // Only in Oniguruma's syntax does `^` match after every line end.
+  bool byLine = regex["syntax"].string() == "oniguruma";
+  return Regex(std::string(byLine ? "" : "(?-m)").append(regex["pattern"].string()));
 }
 
 std::pair<std::string_view, std::string_view> JsonNode::pair() const {

@@ -72,24 +72,46 @@ PreTokenizer::Step rewrite(Function function) {
 std::string_view readPrependScheme(JsonNode metaspace) {
   if (metaspace["prepend_scheme"].isNull())
     return metaspace["add_prefix_space"].flag(true) ? "always" : "never";
-  std::string_view scheme = metaspace["prepend_scheme"].string();
-  if (scheme != "always" && scheme != "first" && scheme != "never")
-    fail("the prepend scheme '{}' is not supported", scheme);
-  return scheme;
+  return metaspace["prepend_scheme"].string();
 }
 
 } // namespace
 
-PreTokenizer::PreTokenizer(JsonNode config) {
-  for (JsonNode step : config.steps("pretokenizers"))
+PreTokenizer::PreTokenizer(JsonNode root) {
+  // Version 2 of the file has the first and the last of these. Version 1 lists all in the middle.
+  if (JsonNode piece = root["piece_normalizer"]; !piece.isNull())
+    addPieceSteps(piece);
+  for (JsonNode step : root["pre_tokenizer"].steps("pretokenizers"))
     addSteps(step);
+  if (root["model"]["byte_level"].flag())
+    steps.push_back(rewrite(toByteAlphabet));
+}
+
+void PreTokenizer::addPieceSteps(JsonNode config) {
+  if (config.type() == "PrefixSpace")
+    steps.push_back(ensurePrefix(" ", false));
+  else if (config.type() == "Metaspace" && config["whitespace_match"].string() == "only_space")
+    addMetaspace(std::string(config["replacement"].string()), config["prepend"].string());
+  else
+    fail("this use of the piece normalizer '{}' is not supported", config.type());
+}
+
+void PreTokenizer::addMetaspace(const std::string &space, std::string_view scheme) {
+  steps.push_back(rewrite([=](std::string_view text) { return replaceAll(text, " ", space); }));
+  if (scheme == "always" || scheme == "first")
+    steps.push_back(ensurePrefix(space, scheme == "first"));
+  else if (scheme != "never")
+    fail("the prepend scheme '{}' is not supported", scheme);
 }
 
 void PreTokenizer::addSteps(JsonNode config) {
   std::string_view type = config.type();
   if (type == "Split") {
-    steps.push_back(splitOn(config["pattern"].pattern(), readBehavior(config["behavior"].string()),
-                            config["invert"].flag()));
+    JsonNode behavior = config["behavior"];
+    steps.push_back(
+        splitOn(config["pattern"].pattern(),
+                behavior.isNull() ? Behavior::Isolated : readBehavior(behavior.string()),
+                config["invert"].flag()));
   } else if (type == "Digits") {
     Regex digits(config["individual_digits"].flag() ? R"(\p{N})" : R"(\p{N}+)");
     steps.push_back(splitOn(digits, Behavior::Isolated));
@@ -101,9 +123,7 @@ void PreTokenizer::addSteps(JsonNode config) {
     steps.push_back(rewrite(toByteAlphabet));
   } else if (type == "Metaspace") {
     std::string space(config["replacement"].string());
-    steps.push_back(rewrite([=](std::string_view text) { return replaceAll(text, " ", space); }));
-    if (std::string_view scheme = readPrependScheme(config); scheme != "never")
-      steps.push_back(ensurePrefix(space, scheme == "first"));
+    addMetaspace(space, readPrependScheme(config));
     if (config["split"].flag(true))
       steps.push_back(splitOn(Regex::literal(space), Behavior::MergedWithNext));
   } else {

@@ -13,18 +13,21 @@ struct Word {
   bool first = false;
 };
 
-/// The `pre_tokenizer` of a tokenizer.json, which cuts a text into words.
+/// All that a tokenizer.json does between finding added tokens and merging: it cuts a text into
+/// words.
 class PreTokenizer {
 public:
   /// Appends the words that one word becomes.
   using Step = std::function<void(const Word &, std::vector<Word> &)>;
 
-  explicit PreTokenizer(JsonNode config);
+  explicit PreTokenizer(JsonNode root);
 
   std::vector<Word> split(Word whole) const;
 
 private:
+  void addPieceSteps(JsonNode config);
   void addSteps(JsonNode config);
+  void addMetaspace(const std::string &space, std::string_view scheme);
 
   std::vector<Step> steps;
 };

@@ -26,13 +26,15 @@ void applyTemplate(JsonNode config, Frame &frame) {
   Frame outer;
   std::vector<int32_t> *side = &outer.before;
   for (JsonNode piece : config["single"].items()) {
+    // Version 1 of the file names a piece's ids, and version 2 lists them.
     JsonNode special = piece["SpecialToken"];
-    if (special.isNull()) {
+    std::string name(special.isNull() ? "" : special["id"].string());
+    JsonNode ids = (special.isNull() ? piece : config["special_tokens"][name.c_str()])["ids"];
+    if (special.isNull() && ids.isNull()) {
       side = &outer.after;
       continue;
     }
-    std::string name(special["id"].string());
-    for (JsonNode id : config["special_tokens"][name.c_str()]["ids"].items())
+    for (JsonNode id : ids.items())
       side->push_back(id.number());
   }
   frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
@@ -80,7 +82,7 @@ TokenDecoding readDecoder(JsonNode config) {
 
 struct Tokenizer::Pipeline {
   explicit Pipeline(JsonNode root)
-      : model(root["model"]), normalizer(root["normalizer"]), preTokenizer(root["pre_tokenizer"]),
+      : model(root["model"]), normalizer(root["normalizer"]), preTokenizer(root),
         frame(readPostProcessor(root["post_processor"])), decoding(readDecoder(root["decoder"])) {
     if (JsonNode list = root["added_tokens"]; !list.isNull())
       for (JsonNode token : list.items())
@@ -133,7 +135,12 @@ struct Tokenizer::Pipeline {
 
 Tokenizer::Tokenizer(std::string_view json) {
   try {
-    JsonNode::parse(json, [&](JsonNode root) { pipeline = std::make_unique<Pipeline>(root); });
+    JsonNode::parse(json, [&](JsonNode root) {
+      JsonNode version = root["version"];
+      if (!version.isNull() && version.string() != "1.0" && version.string() != "2.0")
+        fail("version {} is not supported", version.string());
+      pipeline = std::make_unique<Pipeline>(root);
+    });
   } catch (const Error &error) {
     fail("cannot load tokenizer.json: {}", error.what());
   }

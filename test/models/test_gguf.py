@@ -154,10 +154,11 @@ def test_a_file_that_is_cut_short(
     ],
 )
 def test_tokenizers(tenon: Tenon, tmp_path: Path, family: str, model: str, pre: str) -> None:
+    pytest.importorskip("tokenizers", minversion="1.0")
     from text import families
 
-    reference = getattr(families, family)()
-    described = json.loads(reference.to_str())
+    described = getattr(families, family)()
+    reference = families.save(described, tmp_path)
     tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
     types = {t["id"]: 3 if t["special"] else 4 for t in described["added_tokens"]}
     keys = {

@@ -1,12 +1,18 @@
-"""Small tokenizers with the pipeline of each family's released one."""
+"""Small tokenizers with the pipeline of each family's released one, as version 1 of the file."""
 
 import json
 import random
+import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
-from tokenizers import normalizers as norm
-from tokenizers import pre_tokenizers as pre
+from tokenizers import CompiledTokenizer, Tokenizer
+
+Description = dict[str, Any]
 
 TEXTS = [
     "",
@@ -49,107 +55,157 @@ def mixtures(pieces: Sequence[str], count: int) -> list[str]:
     return ["".join(part() for _ in range(rng.randrange(1, 9))) for _ in range(count)]
 
 
-def _train(tokenizer: Tokenizer, special: list[str], alphabet: Sequence[str] = ()) -> None:
-    trainer = trainers.BpeTrainer(
-        vocab_size=900,
-        special_tokens=special,
-        initial_alphabet=list(alphabet),
-        max_token_length=8,
-        show_progress=False,
+def save(description: Description, folder: Path, version: int = 1) -> CompiledTokenizer:
+    """Returns the tokenizer as the library reads it. The library itself writes version 2."""
+    text = json.dumps(description)
+    tokenizer = Tokenizer.from_str(text)
+    (folder / "tokenizer.json").write_text(text if version == 1 else tokenizer.to_str(), "utf-8")
+    return tokenizer.compile()
+
+
+_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_MOVED = [byte for byte in range(256) if byte not in _VISIBLE]
+BYTES = [chr(byte if byte in _VISIBLE else 256 + _MOVED.index(byte)) for byte in range(256)]
+
+
+def in_bytes(text: str) -> str:
+    return "".join(BYTES[byte] for byte in text.encode())
+
+
+@cache
+def _train(*texts: str) -> list[tuple[str, str]]:
+    """Merges the most frequent pair until none is left that makes at most eight characters."""
+    words, merges = [list(text) for text in texts], []
+    while counts := Counter(p for word in words for p in pairwise(word) if len("".join(p)) <= 8):
+        merges.append(counts.most_common(1)[0][0])
+        for word in words:
+            for i in range(len(word)):
+                if tuple(word[i : i + 2]) == merges[-1]:
+                    word[i : i + 2] = [word[i] + word[i + 1]]
+    return merges
+
+
+def step(kind: str, **options: object) -> Description:
+    return {"type": kind, **options}
+
+
+def split(pattern: Description, behavior: str = "Isolated", invert: bool = False) -> Description:
+    return step("Split", pattern=pattern, behavior=behavior, invert=invert)
+
+
+def to_bytes(use_regex: bool = False, add_prefix_space: bool = False) -> Description:
+    return step(
+        "ByteLevel", add_prefix_space=add_prefix_space, trim_offsets=False, use_regex=use_regex
     )
-    tokenizer.train_from_iterator(TEXTS, trainer)
 
 
-def byte_level(steps: list[pre.PreTokenizer], special: list[str]) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre.Sequence(steps)
-    tokenizer.decoder = decoders.ByteLevel()
-    _train(tokenizer, special, pre.ByteLevel.alphabet())
-    return tokenizer
+def metaspace(scheme: str, splits: bool = True) -> Description:
+    return step("Metaspace", replacement="▁", prepend_scheme=scheme, split=splits)
 
 
-def _splits(*patterns: str) -> list[pre.PreTokenizer]:
-    steps = [pre.Split(Regex(pattern), "isolated") for pattern in patterns]
-    return [*steps, pre.ByteLevel(add_prefix_space=False, use_regex=False)]
+def _replace(text: str, content: str) -> Description:
+    return step("Replace", pattern={"String": text}, content=content)
 
 
-def _adds(tokenizer: Tokenizer, bos: str) -> processors.TemplateProcessing:
-    return processors.TemplateProcessing(
-        single=f"{bos} $A", special_tokens=[(bos, tokenizer.token_to_id(bos))]
-    )
+def add_tokens(description: Description, *contents: str, **flags: bool) -> Description:
+    vocabulary, added = description["model"]["vocab"], description["added_tokens"]
+    plain = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+    for content in contents:
+        unused = max([len(vocabulary), *(token["id"] + 1 for token in added)])
+        added.append({"id": vocabulary.get(content, unused), "content": content} | plain | flags)
+    return description
 
 
-def _byte_fallback(special: list[str], strips: bool) -> Tokenizer:
-    """`special` starts with the BOS."""
-    trained = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
-    trained.normalizer = norm.Replace(" ", "▁")
-    _train(trained, ["<unk>", *special])
-    description = json.loads(trained.to_str())
+def describe(tokens: Sequence[str], merges: Sequence[tuple[str, str]] = ()) -> Description:
+    tokens = [*tokens, *map("".join, merges)]
+    vocabulary = {token: number for number, token in enumerate(dict.fromkeys(tokens))}
+    model = step("BPE", vocab=vocabulary, merges=list(merges))
+    return {"version": "1.0", "added_tokens": [], "model": model, "decoder": to_bytes()}
+
+
+def frame(description: Description, *names: str) -> Description:
+    """A post-processor that puts tokens around the text, which is named `A`."""
+    single = [
+        {"Sequence" if name == "A" else "SpecialToken": {"id": name, "type_id": 0}}
+        for name in names
+    ]
     vocabulary = description["model"]["vocab"]
-    for byte in range(256):
-        vocabulary.setdefault(f"<0x{byte:02X}>", len(vocabulary))
-    tokenizer = Tokenizer.from_str(json.dumps(description))
-    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)] if strips else steps)
-    tokenizer.post_processor = _adds(tokenizer, special[0])
-    return tokenizer
+    special = {n: {"id": n, "ids": [vocabulary[n]], "tokens": [n]} for n in names if n != "A"}
+    pair = [*single, {"Sequence": {"id": "B", "type_id": 1}}]
+    return step("TemplateProcessing", single=single, pair=pair, special_tokens=special)
 
 
-def llama3() -> Tokenizer:
+def _byte_level(steps: list[Description], special: list[str]) -> Description:
+    words = re.findall(r" ?\w+| ?[^\s\w]+\n*|\s+", "".join(TEXTS))
+    description = describe([*special, *BYTES], _train(*map(in_bytes, words)))
+    description["pre_tokenizer"] = step("Sequence", pretokenizers=steps)
+    return add_tokens(description, *special, special=True)
+
+
+def _splits(*patterns: str) -> list[Description]:
+    return [*(split({"Regex": pattern}) for pattern in patterns), to_bytes()]
+
+
+def _byte_fallback(special: list[str], strips: bool) -> Description:
+    """`special` starts with the BOS."""
+    texts = [text.replace(" ", "▁").replace("<0x41>", "") for text in TEXTS]
+    letters = [*(f"<0x{byte:02X}>" for byte in range(256)), *"".join(texts)]
+    description = describe(["<unk>", *special, *letters], _train(*texts))
+    description["model"] |= {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True}
+    decoders = [_replace("▁", " "), step("ByteFallback"), step("Fuse")]
+    decoders += [step("Strip", content=" ", start=1, stop=0)] * strips
+    return add_tokens(description, "<unk>", *special, special=True) | {
+        "normalizer": _replace(" ", "▁"),
+        "decoder": step("Sequence", decoders=decoders),
+        "post_processor": frame(description, special[0], "A"),
+    }
+
+
+def llama3() -> Description:
     special = ["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
-    trained = byte_level(_splits(_WORDS + r"|\p{N}{1,3}|" + _OTHERS), special)
-    description = json.loads(trained.to_str())
+    description = _byte_level(_splits(_WORDS + r"|\p{N}{1,3}|" + _OTHERS), special)
     # Some tokens can then be reached only as whole words.
     description["model"]["ignore_merges"] = True
     del description["model"]["merges"][::5]
-    tokenizer = Tokenizer.from_str(json.dumps(description))
-    tokenizer.post_processor = processors.Sequence(
-        [processors.ByteLevel(trim_offsets=False), _adds(tokenizer, special[0])]
-    )
-    return tokenizer
+    processors = [to_bytes(), frame(description, special[0], "A")]
+    return description | {"post_processor": step("Sequence", processors=processors)}
 
 
-def llama2() -> Tokenizer:
-    tokenizer = _byte_fallback(["<s>", "</s>"], strips=True)
-    tokenizer.normalizer = norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
-    return tokenizer
+def llama2() -> Description:
+    steps = [step("Prepend", prepend="▁"), _replace(" ", "▁")]
+    description = _byte_fallback(["<s>", "</s>"], strips=True)
+    return description | {"normalizer": step("Sequence", normalizers=steps)}
 
 
-def llama2_metaspace() -> Tokenizer:
-    tokenizer = _byte_fallback(["<s>", "</s>"], strips=True)
-    tokenizer.normalizer = None
-    tokenizer.pre_tokenizer = pre.Metaspace(prepend_scheme="first", split=False)
-    return tokenizer
+def llama2_metaspace() -> Description:
+    return llama2() | {"normalizer": None, "pre_tokenizer": metaspace("first", splits=False)}
 
 
-def smollm2() -> Tokenizer:
-    steps = [pre.Digits(individual_digits=True), pre.ByteLevel(add_prefix_space=False)]
-    return byte_level(steps, ["<|im_start|>", "<|im_end|>"])
+def smollm2() -> Description:
+    steps = [step("Digits", individual_digits=True), to_bytes(use_regex=True)]
+    return _byte_level(steps, ["<|im_start|>", "<|im_end|>"])
 
 
-def qwen3() -> Tokenizer:
-    tokenizer = byte_level(_splits(_WORDS + r"|\p{N}|" + _OTHERS), ["<|im_start|>", "<|im_end|>"])
-    tokenizer.normalizer = norm.NFC()
-    tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
-    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("<think>", "</think>")])
-    return tokenizer
+def qwen3() -> Description:
+    special = ["<|im_start|>", "<|im_end|>"]
+    description = _byte_level(_splits(_WORDS + r"|\p{N}|" + _OTHERS), special)
+    description |= {"normalizer": step("NFC"), "post_processor": to_bytes()}
+    return add_tokens(description, "<think>", "</think>")
 
 
-def gemma3() -> Tokenizer:
-    tokenizer = _byte_fallback(["<bos>", "<start_of_turn>", "<end_of_turn>"], strips=False)
-    tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
-    runs = ["\n", "\n\n", "\n\n\n", "\t\t", "▁▁", "▁▁▁"]
-    tokenizer.add_tokens([AddedToken(run, normalized=False) for run in runs])
-    return tokenizer
+def gemma3() -> Description:
+    description = _byte_fallback(["<bos>", "<start_of_turn>", "<end_of_turn>"], strips=False)
+    description["pre_tokenizer"] = split({"String": " "}, "MergedWithPrevious")
+    return add_tokens(description, "\n", "\n\n", "\n\n\n", "\t\t", "▁▁", "▁▁▁")
 
 
-def deepseek() -> Tokenizer:
+def deepseek() -> Description:
     special = ["<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>"]
-    tokenizer = byte_level(_splits(*_DEEPSEEK_SPLITS), special)
-    tokenizer.normalizer = norm.Sequence([])
-    tokenizer.post_processor = processors.ByteLevel(add_prefix_space=True)
-    tokenizer.add_tokens(["<｜System｜>", "<｜User｜>", "<｜Assistant｜>", "<think>", "</think>"])
-    return tokenizer
+    description = _byte_level(_splits(*_DEEPSEEK_SPLITS), special)
+    description["normalizer"] = step("Sequence", normalizers=[])
+    description["post_processor"] = to_bytes(add_prefix_space=True)
+    markers = ["<｜System｜>", "<｜User｜>", "<｜Assistant｜>", "<think>", "</think>"]
+    return add_tokens(description, *markers, normalized=True)
 
 
 FAMILIES = [llama3, llama2, llama2_metaspace, smollm2, qwen3, gemma3, deepseek]

@@ -5,7 +5,6 @@ import time
 
 import jinja2
 import pytest
-from tokenizers import AddedToken
 
 from . import families
 
@@ -101,11 +100,10 @@ CONVERSATIONS = [
 WITH_REASONING = conversation("One?", "<think>\nHm.\n</think>\n\nTwo.", "Three?")
 
 
-def checkpoint(folder, tokenizer, template=None):
-    tokenizer.save(str(folder / "tokenizer.json"))
+def checkpoint(folder, description, template=None):
     if template:
         (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
-    return tokenizer
+    return families.save(description, folder)
 
 
 def expected(tokenizer, template, messages, **variables):
@@ -133,12 +131,10 @@ def test_todays_date(driver, tmp_path):
 
 
 def test_template_decides_and_not_the_tokenizer(driver, tmp_path):
-    tokenizer = families.llama3()
-    tokenizer.add_special_tokens(
-        ["<|im_start|>", AddedToken("<|im_end|>", lstrip=True, rstrip=True)]
-    )
+    description = families.add_tokens(families.llama3(), "<|im_start|>", special=True)
+    families.add_tokens(description, "<|im_end|>", special=True, lstrip=True, rstrip=True)
     template = "{{ bos_token }}" + CHATML
-    checkpoint(tmp_path, tokenizer, template)
+    tokenizer = checkpoint(tmp_path, description, template)
     messages = CONVERSATIONS[-1]
     want = expected(tokenizer, template, messages, bos_token="<|begin_of_text|>")
     assert driver.ask(tmp_path, chat=messages, format="llama3")["ids"] == want
@@ -167,7 +163,7 @@ def test_format_by_name(name, like, end, driver, tmp_path):
 def test_markers_in_a_message_stay_text(name, driver, tmp_path):
     family, template = TEMPLATES[name]
     tokenizer = checkpoint(tmp_path, family(), template)
-    added = tokenizer.get_added_tokens_decoder().items()
+    added = tokenizer.added_tokens.items()
     markers = {id_: token.content for id_, token in added if token.content.startswith("<")}
     text = "".join(markers.values())
     plain, marked = (driver.ask(tmp_path, chat=conversation(t))["ids"] for t in ("Hi", text))
@@ -186,7 +182,7 @@ def test_template_in_the_tokenizer_config(entry, driver, tmp_path):
     messages = conversation("Hi")
     assert driver.ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, CHATML, messages)
 
-    checkpoint(tmp_path, tokenizer, CHATML_WITH_DEFAULT)
+    checkpoint(tmp_path, families.smollm2(), CHATML_WITH_DEFAULT)
     assert driver.ask(tmp_path, chat=messages)["ids"] == expected(
         tokenizer, CHATML_WITH_DEFAULT, messages
     )

@@ -3,35 +3,29 @@
 import json
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, processors
-from tokenizers import normalizers as norm
-from tokenizers import pre_tokenizers as pre
 
 from . import families
-from .families import FAMILIES, RARE_TEXTS, TEXTS, mixtures
+from .families import FAMILIES, RARE_TEXTS, TEXTS, add_tokens, mixtures, save, split, step
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
 
-def save(tokenizer, folder):
-    """Returns the tokenizer as the library reads it from that file."""
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return Tokenizer.from_file(str(folder / "tokenizer.json"))
-
-
 def samples(tokenizer):
-    added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
+    added = [token.content for token in tokenizer.added_tokens.values()]
     return TEXTS + RARE_TEXTS + mixtures(added, 400)
 
 
-def assert_same_ids(driver, tokenizer, folder, texts=None, add_bos=False, parse_special=True):
-    tokenizer = save(tokenizer, folder)
-    tokenizer.encode_special_tokens = not parse_special
-    texts = texts or samples(tokenizer)
-    options = {"add_bos": add_bos, "parse_special": parse_special}
-    answers = driver.ask_all(folder, [{"encode": text, **options} for text in texts])
-    for text, ids in zip(texts, answers, strict=True):
-        assert ids == tokenizer.encode(text, add_special_tokens=add_bos).ids, repr(text[:200])
+def assert_same_ids(driver, description, folder, texts=None, add_bos=False, parse_special=True):
+    for version in (1, 2):
+        tokenizer = save(description, folder, version)
+        texts = texts or samples(tokenizer)
+        options = {"add_bos": add_bos, "parse_special": parse_special}
+        answers = driver.ask_all(folder, [{"encode": text, **options} for text in texts])
+        for text, ids in zip(texts, answers, strict=True):
+            want = tokenizer.encode(
+                text, add_special_tokens=add_bos, encode_special_tokens=not parse_special
+            )
+            assert ids == want.ids, (version, text[:200])
 
 
 @each_family
@@ -57,72 +51,65 @@ def test_bos_is_not_doubled(driver, tmp_path):
 
 
 def test_post_processor_with_a_suffix(driver, tmp_path):
-    tokenizer = families.llama2()
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A </s>", special_tokens=[("<s>", 1), ("</s>", 2)]
-    )
-    assert_same_ids(driver, tokenizer, tmp_path, TEXTS, add_bos=True)
+    description = families.llama2()
+    description["post_processor"] = families.frame(description, "<s>", "A", "</s>")
+    assert_same_ids(driver, description, tmp_path, TEXTS, add_bos=True)
 
 
 @pytest.mark.parametrize("family", [families.llama2, families.llama2_metaspace, families.qwen3])
 def test_added_token_flags(family, driver, tmp_path):
-    tokenizer = family()
-    tokenizer.add_tokens(
-        [
-            AddedToken("<left>", lstrip=True, normalized=False),
-            AddedToken("<right>", rstrip=True, normalized=False),
-            AddedToken("<right>most", normalized=False),
-            AddedToken("alone", single_word=True, normalized=False),
-            AddedToken("e\u0301 a", normalized=True),
-        ]
-    )
-    assert_same_ids(driver, tokenizer, tmp_path)
+    description = family()
+    add_tokens(description, "<left>", lstrip=True)
+    add_tokens(description, "<right>", rstrip=True)
+    add_tokens(description, "<right>most")
+    add_tokens(description, "alone", single_word=True)
+    add_tokens(description, "e\u0301 a", normalized=True)
+    assert_same_ids(driver, description, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "step",
+    "stage",
     [
         *(
-            pre.Split(Regex(r"[\se]"), behavior, invert)
-            for behavior in ("isolated", "removed", "merged_with_previous", "merged_with_next")
+            split({"Regex": r"[\se]"}, behavior, invert)
+            for behavior in ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext")
             for invert in (False, True)
         ),
-        pre.Split(".", "removed"),
-        pre.Digits(individual_digits=False),
-        pre.Metaspace(prepend_scheme="always"),
-        pre.Metaspace(prepend_scheme="never"),
-        pre.ByteLevel(add_prefix_space=True),
+        split({"String": "."}, "Removed"),
+        split({"Regex": r"^\S"}),
+        step("Digits", individual_digits=False),
+        families.metaspace("always"),
+        families.metaspace("never"),
     ],
-    ids=str,
 )
-def test_other_pre_tokenizers(step, driver, tmp_path):
-    tokenizer = families.llama2_metaspace()
-    tokenizer.pre_tokenizer = step
-    assert_same_ids(driver, tokenizer, tmp_path)
+def test_other_pre_tokenizers(stage, driver, tmp_path):
+    assert_same_ids(driver, families.llama2_metaspace() | {"pre_tokenizer": stage}, tmp_path)
+
+
+def test_bytes_with_a_prefix_space(driver, tmp_path):
+    stage = families.to_bytes(use_regex=True, add_prefix_space=True)
+    assert_same_ids(driver, families.smollm2() | {"pre_tokenizer": stage}, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "step", [norm.NFD(), norm.NFKC(), norm.NFKD(), norm.Replace(Regex(" {2,}"), " ")], ids=str
+    "stage",
+    [*map(step, ["NFD", "NFKC", "NFKD"]), step("Replace", pattern={"Regex": " {2,}"}, content=" ")],
 )
-def test_other_normalizers(step, driver, tmp_path):
-    tokenizer = families.smollm2()
-    tokenizer.normalizer = step
-    assert_same_ids(driver, tokenizer, tmp_path)
+def test_other_normalizers(stage, driver, tmp_path):
+    assert_same_ids(driver, families.smollm2() | {"normalizer": stage}, tmp_path)
 
 
 @pytest.mark.parametrize(("unknown", "fuse"), [("<unk>", True), ("<unk>", False), (None, False)])
 def test_characters_without_a_token(unknown, fuse, driver, tmp_path):
-    description = json.loads(families.llama2().to_str())
+    description = families.llama2()
     description["model"] |= {"byte_fallback": False, "unk_token": unknown, "fuse_unk": fuse}
-    assert_same_ids(driver, Tokenizer.from_str(json.dumps(description)), tmp_path)
+    assert_same_ids(driver, description, tmp_path)
 
 
 def test_merges_written_as_strings(driver, tmp_path):
-    tokenizer = families.deepseek()
-    description = json.loads(tokenizer.to_str())
+    description = families.deepseek()
     description["model"]["merges"] = [" ".join(pair) for pair in description["model"]["merges"]]
-    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
-    assert driver.ask(tmp_path, encode="".join(TEXTS)) == tokenizer.encode("".join(TEXTS)).ids
+    assert_same_ids(driver, description, tmp_path, TEXTS)
 
 
 @each_family
@@ -146,7 +133,7 @@ def test_character_waits_for_its_last_byte(driver, tmp_path):
 
 def test_stray_bytes_become_replacement_characters(driver, tmp_path):
     tokenizer = save(families.smollm2(), tmp_path)
-    alphabet = [tokenizer.token_to_id(character) for character in sorted(pre.ByteLevel.alphabet())]
+    alphabet = [tokenizer.token_to_id(character) for character in sorted(families.BYTES)]
     ids = [token for lead in alphabet for next_ in alphabet[::5] for token in (lead, next_, next_)]
     assert "".join(driver.ask(tmp_path, decode=ids)) == tokenizer.decode(ids)
 
@@ -182,14 +169,15 @@ def test_invalid_utf8_is_refused(bad, driver, tmp_path):
         ("model", {"vocab": {"a": 0, "b": 0}}, "both have id 0"),
         ("normalizer", {"type": "Precompiled"}, "normalizer 'Precompiled'"),
         ("normalizer", {"type": "Replace", "pattern": {"Regex": "(a"}}, "pattern '(a'"),
+        ("piece_normalizer", {"type": "Novel"}, "piece normalizer 'Novel'"),
         ("pre_tokenizer", {"type": "Whitespace"}, "pre-tokenizer 'Whitespace'"),
         ("post_processor", {"type": "BertProcessing"}, "post-processor 'BertProcessing'"),
         ("decoder", {"type": "WordPiece"}, "decoder 'WordPiece'"),
     ],
 )
 def test_refusals_name_the_cause(stage, change, cause, driver, tmp_path):
-    description = json.loads(families.qwen3().to_str())
-    description[stage] |= change
+    description = families.qwen3()
+    description[stage] = description.get(stage, {}) | change
     (tmp_path / "tokenizer.json").write_text(json.dumps(description))
     assert cause in driver.refusal(tmp_path, encode="")
 
@@ -198,3 +186,8 @@ def test_refusals_name_the_cause(stage, change, cause, driver, tmp_path):
 def test_damaged_file_is_refused(text, driver, tmp_path):
     (tmp_path / "tokenizer.json").write_text(text)
     assert "cannot load tokenizer.json" in driver.refusal(tmp_path, encode="")
+
+
+def test_a_later_version_is_refused(driver, tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(families.qwen3() | {"version": "3.0"}))
+    assert "version 3.0 is not supported" in driver.refusal(tmp_path, encode="")

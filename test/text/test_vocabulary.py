@@ -1,11 +1,12 @@
 """Engram's compressed vocabulary, and synthetic tokenizers."""
 
+import json
+
 import pytest
 from safetensors import safe_open
-from tokenizers import Tokenizer, decoders, models
-from tokenizers import pre_tokenizers as pre
+from tokenizers import Tokenizer
 
-from .families import RARE_TEXTS, TEXTS
+from .families import RARE_TEXTS, TEXTS, add_tokens, describe, in_bytes
 
 # The tokens of a group share an id.
 GROUPS = [
@@ -28,13 +29,10 @@ GROUPS = [
 
 
 def test_what_compression_joins(driver, tmp_path):
-    to_bytes = pre.ByteLevel(add_prefix_space=False, use_regex=False)
-    spellings = [to_bytes.pre_tokenize_str(text)[0][0] for group in GROUPS for text in group]
+    spellings = [in_bytes(text) for group in GROUPS for text in group]
     spellings += ["ä", "Ä"]  # Each is the first byte of a longer character.
-    tokenizer = Tokenizer(models.BPE({text: i for i, text in enumerate(spellings)}, []))
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<｜User｜>", "<|user|>"])
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    description = add_tokens(describe(spellings), "<｜User｜>", "<|user|>", special=True)
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
 
     count = len(GROUPS)
     ids = [number for number, group in enumerate(GROUPS) for _ in group]
@@ -53,10 +51,15 @@ def test_conformance_map(case, driver, conformance):
         )
 
 
+def ids_of(tokenizer):
+    """The library lists an added token that is not ASCII under two spellings."""
+    return set(tokenizer.get_vocab().values())
+
+
 def synthesize(driver, folder, size, compressed=None):
     text = driver.ask(folder, synthesize=size, compressed=compressed)
     (folder / "tokenizer.json").write_text(text, encoding="utf-8")
-    return Tokenizer.from_str(text)
+    return Tokenizer.from_str(text).compile()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,7 @@ def synthesize(driver, folder, size, compressed=None):
 def test_synthetic_tokenizer_compresses_as_asked(size, compressed, driver, tmp_path):
     tokenizer = synthesize(driver, tmp_path, size, compressed)
     assert driver.ask(tmp_path, compress=True)["count"] == compressed
-    assert sorted(tokenizer.get_vocab().values()) == list(range(size))
+    assert ids_of(tokenizer) == set(range(size))
     text = "".join(TEXTS + RARE_TEXTS)
     ids = driver.ask(tmp_path, encode=text)
     assert ids == tokenizer.encode(text).ids
@@ -74,7 +77,7 @@ def test_synthetic_tokenizer_compresses_as_asked(size, compressed, driver, tmp_p
 
 @pytest.mark.parametrize("size", [100, 256, 257, 1000])
 def test_synthetic_tokenizer_has_the_size(size, driver, tmp_path):
-    assert sorted(synthesize(driver, tmp_path, size).get_vocab().values()) == list(range(size))
+    assert ids_of(synthesize(driver, tmp_path, size)) == set(range(size))
 
 
 @pytest.mark.parametrize("name", ["chatml", "llama3", "gemma", "deepseek"])
