@@ -89,34 +89,11 @@ std::vector<int32_t> readEndTokens(const models::Config &config, const fs::path 
   return tokens.takeVector();
 }
 
-/// Returns the names of the tensors that the model uses.
-llvm::StringSet<> checkWeights(ModuleOp model, const Checkpoint &checkpoint) {
-  llvm::StringSet<> names;
-  for (const auto &weight : listWeights(model))
-    for (int slice = 0; slice < weight->slices; ++slice)
-      for (const auto &source : weight->sources) {
-        names.insert(sourceName(*source, slice));
-        checkpoint.require(sourceName(*source, slice), source->element, source->shape);
-      }
-  return names;
-}
-
 /// Whether some weight has a type that only GGUF files hold.
 bool hasBlocks(ModuleOp model) {
   return llvm::any_of(listWeights(model), [](const auto &weight) {
     return unitValues(weight->sources[0]->element) > 1;
   });
-}
-
-/// A GGUF file holds only a text model, and turns on some arithmetic by nothing but a tensor.
-void refuseUnused(const Checkpoint &gguf, const llvm::StringSet<> &used, const fs::path &file) {
-  for (StringRef name : llvm::make_first_range(gguf.tensors())) {
-    // A layer that reads another's cache may still have these.
-    bool isSpare = name.ends_with("attn_k.weight") || name.ends_with("attn_v.weight") ||
-                   name.ends_with("attn_k_norm.weight");
-    if (!used.contains(name) && !isSpare)
-      fail("'{}' has the tensor '{}', which is not supported", file.string(), name.str());
-  }
 }
 
 } // namespace
@@ -135,6 +112,11 @@ OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &contex
                                                : fs::absolute(options.weights);
     artifact.weights_path = weights.string();
     artifact.gguf = checkpoint.emplace(weights).ggufMetadata() != nullptr;
+    // The two differ in their tensors' conventions, and in what the config says of rotations.
+    if (!handWritten && artifact.gguf != isGguf)
+      fail("'{}' cannot take the weights in '{}', since only one of them is GGUF. Compile the "
+           "weights themselves.",
+           options.model, options.weights);
     readText(weights, *checkpoint, artifact);
   }
   if (!options.format.empty() && handWritten)
@@ -170,11 +152,8 @@ OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &contex
   }
   if (!options.revision.empty() && artifact.revision_marks.empty())
     fail("--revision does not apply to '{}', which has only one", artifact.model);
-  if (module && checkpoint) {
-    llvm::StringSet<> used = checkWeights(*module, *checkpoint);
-    if (artifact.gguf && !handWritten)
-      refuseUnused(*checkpoint, used, artifact.weights_path);
-  }
+  if (module && checkpoint)
+    checkpoint->checkFits(listWeights(*module), /*strictly=*/!handWritten);
   return module;
 }
 

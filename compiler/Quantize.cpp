@@ -238,7 +238,7 @@ void quantize(const QuantizeOptions &options) {
     const Shape &shape = tensor.type.shape;
     if (!matrices.contains(name)) {
       tensors.push_back(borrowTensor(name, tensor.type, checkpoint.data(tensor)));
-      if (shape.size() == 2)
+      if (shape.size() == 2 && name.ends_with(".weight"))
         left.insert(module);
       continue;
     }

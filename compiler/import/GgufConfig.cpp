@@ -2,9 +2,10 @@
 #include "compiler/import/GgufModel.h"
 #include "runtime/checkpoint/Gguf.h"
 
-#include <format>
+#include <llvm/ADT/STLExtras.h>
 
 #include <cmath>
+#include <format>
 
 using nlohmann::json;
 
@@ -25,7 +26,7 @@ public:
   void gemma4();
   void laguna();
 
-  /// Takes the sizes that are the same in all layers, and refuses what is left.
+  /// Takes the sizes that are the same in all layers, and refuses what is left of the text model.
   void finish() {
     if (own.contains("attention.head_count"))
       forAllLayers("attention.head_count");
@@ -34,7 +35,8 @@ public:
     if (own.contains("feed_forward_length"))
       config["intermediate_size"] = forAllLayers("feed_forward_length");
     for (const auto &[key, value] : own.items())
-      if (value != 0)
+      if (value != 0 &&
+          !llvm::is_contained({"mm", "vision", "audio"}, llvm::StringRef(key).split('.').first))
         keys.refuse(key, "that key is not supported");
   }
 
@@ -130,7 +132,8 @@ void Translator::common() {
                         : kind.is_null()                             ? json("linear")
                                                                      : kind;
   global["original_max_position_embeddings"] = take("rope.scaling.original_context_length");
-  global["attention_factor"] = take("rope.scaling.yarn_attn_factor");
+  // llama.cpp derives this from the factor. Released files say 1 where their models mean that.
+  take("rope.scaling.yarn_attn_factor");
   global["beta_fast"] = take("rope.scaling.yarn_beta_fast");
   global["beta_slow"] = take("rope.scaling.yarn_beta_slow");
   expect("rope.scaling.attn_factor", 1);

@@ -98,6 +98,7 @@ json mergesByScore(const json &tokens, const json &scores, const json &vocabular
 json describeTokenizer(const json &metadata) {
   const json &kind = entry(metadata, "model"), &tokens = entry(metadata, "tokens"),
              &types = entry(metadata, "token_type");
+  bool isGemma = metadata.value("general.architecture", "").starts_with("gemma");
   json tokenizer = {
       {"version", "1.0"}, {"added_tokens", json::array()}, {"model", {{"type", "BPE"}}}};
   json &vocabulary = tokenizer["model"]["vocab"] = json::object();
@@ -106,6 +107,9 @@ json describeTokenizer(const json &metadata) {
     const auto &token = tokens.at(id).get_ref<const std::string &>();
     if (token.empty() || !vocabulary.emplace(token, id).second)
       continue;
+    // Google's own files give Gemma's markers no type.
+    if (isGemma && type == kNormal && (token == "<start_of_turn>" || token == "<end_of_turn>"))
+      type = kControl;
     if (type == kUnknown || type == kControl || type == kUserDefined)
       tokenizer["added_tokens"].push_back({{"id", id},
                                            {"content", token},
@@ -116,7 +120,7 @@ json describeTokenizer(const json &metadata) {
   if (kind == "gpt2")
     addsBos = addByteLevel(tokenizer, entry(metadata, "pre"));
   else if (kind == "llama" || kind == "gemma4")
-    addByteFallback(tokenizer, flag(metadata, "add_space_prefix", kind == "llama"));
+    addByteFallback(tokenizer, flag(metadata, "add_space_prefix", kind == "llama" && !isGemma));
   else
     fail("tokenizer.ggml.model is {}, which is not supported", dumpAnyText(kind));
   tokenizer["model"]["merges"] = kind == "llama"

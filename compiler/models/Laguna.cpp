@@ -18,7 +18,8 @@ class Laguna : public Llama {
 public:
   explicit Laguna(Import &source) : Llama(source, source.config.withDefaults(kDefaults)) {
     config.allowOnly(R"({"moe_apply_router_weight_on_input": false, "norm_topk_prob": true,
-      "use_bidirectional_attention": false, "mlp_bias": false, "rope_scaling": null})");
+      "use_bidirectional_attention": false, "mlp_bias": false, "rope_scaling": null,
+      "swa_rope_parameters": null, "swa_attention_sink_enabled": false})");
     // Some releases repeat `gating` for each layer.
     if (config.has("gating_types"))
       for (const std::string &type : config.texts("gating_types"))
@@ -33,6 +34,8 @@ private:
     if (config.has(kHeads) && std::ssize(counts) != layers)
       config.refuse(kHeads, "needs an entry for each layer");
     bool local = slides(index, [] { return false; });
+    if (local && !config["rope_parameters"].has("sliding_attention"))
+      config.refuse("rope_parameters", "needs an entry for sliding_attention");
     Attention kind = attentionWith({local ? "sliding_attention" : "full_attention"}, headWidth);
     kind.heads = counts.empty() ? heads : counts[index];
     kind.window = local ? config.integer("sliding_window", kLengths) : 0;

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <regex>
 #include <set>
+#include <unordered_set>
 
 namespace fs = std::filesystem;
 using nlohmann::json;
@@ -175,6 +176,38 @@ std::string_view Checkpoint::data(const StoredTensor &tensor) const {
          shard.data.empty() ? " or holds headers only" : "", shard.data.size(),
          shard.declaredBytes);
   return shard.data.substr(tensor.begin, tensor.end - tensor.begin);
+}
+
+void Checkpoint::checkFits(std::span<const std::unique_ptr<fb::WeightT>> weights,
+                           bool strictly) const {
+  auto moduleOf = [](const std::string &name) { return name.substr(0, name.rfind('.')); };
+  std::unordered_set<std::string> used, modules;
+  for (const auto &weight : weights)
+    for (int slice = 0; slice < weight->slices; ++slice)
+      for (const auto &source : weight->sources) {
+        std::string name = sourceName(*source, slice);
+        require(name, source->element, source->shape);
+        modules.insert(moduleOf(name));
+        used.insert(std::move(name));
+      }
+  if (!strictly)
+    return;
+  for (const auto &[name, tensor] : byName) {
+    auto endsIn = [&](std::initializer_list<std::string_view> ends) {
+      return std::ranges::any_of(ends, [&](std::string_view end) { return name.ends_with(end); });
+    };
+    // A GGUF file holds only a text model, and turns on some arithmetic by nothing but a tensor.
+    // A layer that reads another's cache may still have its own projections.
+    bool matters = metadata ? !endsIn({"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"})
+                            : (endsIn({".weight_global_scale", ".weight_scale_2", ".weight_g_idx",
+                                       ".pre_quant_scale", ".biases"}) ||
+                               (endsIn({".weight_zero_point"}) && tensor.type.dtype == "I32")) &&
+                                  modules.contains(moduleOf(name));
+    if (matters && !used.contains(name))
+      fail("'{}' has the tensor '{}', which changes its arithmetic but which this model does not "
+           "use",
+           path.string(), name);
+  }
 }
 
 std::string_view Checkpoint::data(const fb::SourceT &source, int slice) const {

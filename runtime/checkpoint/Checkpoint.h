@@ -7,6 +7,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <deque>
+#include <span>
 #include <unordered_map>
 
 namespace tenon {
@@ -39,6 +40,10 @@ public:
   /// Fails unless the tensor is there with this type. F4E2M1 shapes are in elements.
   const StoredTensor &require(const std::string &name, fb::Element element,
                               const Shape &shape) const;
+
+  /// Fails unless every source of these weights is there. If `strictly`, it also fails on a tensor
+  /// that they leave out and that would change the arithmetic.
+  void checkFits(std::span<const std::unique_ptr<fb::WeightT>> weights, bool strictly) const;
 
   /// The tensor's bytes, valid while the checkpoint lives. Fails if its file is cut short.
   std::string_view data(const StoredTensor &tensor) const;

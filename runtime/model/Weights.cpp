@@ -36,6 +36,7 @@ std::unique_ptr<Checkpoint> openCheckpoint(const fb::ArtifactT &artifact, const 
          "are with --weights PATH.",
          recorded.string());
   auto checkpoint = std::make_unique<Checkpoint>(given.empty() ? recorded : given);
+  checkpoint->checkFits(target.weights, /*strictly=*/!artifact.config.empty());
   for (const auto &weight : target.weights)
     for (const auto &source : weight->sources)
       for (int slice = 0; slice < weight->slices; ++slice)

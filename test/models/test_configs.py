@@ -121,6 +121,12 @@ def test_each_layer_type_has_its_own_base(tenon: Tenon, kind: str) -> None:
     activation=(changed(LLAMA, hidden_act="relu6"), "hidden_act"),
     gating=(changed(LAGUNA, gating="per-row"), "gating"),
     gating_of_one_layer=(changed(LAGUNA, gating_types=["per_element"] * 3), "gating_types"),
+    older_laguna_rotation=(
+        changed(LAGUNA, swa_rope_parameters={"rope_theta": 9}),
+        "swa_rope_parameters",
+    ),
+    one_laguna_rotation=(changed(LAGUNA, rope_parameters={"rope_theta": 9}), "rope_parameters"),
+    laguna_sinks=(changed(LAGUNA, swa_attention_sink_enabled=True), "swa_attention_sink_enabled"),
     routing_weight_on_input=(
         changed(LAGUNA, moe_apply_router_weight_on_input=True),
         "moe_apply_router_weight_on_input",

@@ -51,6 +51,27 @@ def test_the_same_model_as_on_the_hub(tenon: Tenon, tmp_path: Path, name: str) -
     assert_close(logits(tenon, file), logits(tenon, hub), 2e-5)
 
 
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("laguna", {"laguna.rope.scaling.yarn_attn_factor": 1.0}),
+        ("gemma3", {"gemma3.mm.tokens_per_image": 256, "gemma3.vision.block_count": 27}),
+    ],
+)
+def test_keys_of_released_files(tenon: Tenon, tmp_path: Path, name: str, keys: dict) -> None:
+    hub = tenon.synth(FAMILIES[name], tmp_path / "hub")
+    file = gguf_files.write(tmp_path / "model.gguf", *gguf_files.read_checkpoint(hub), keys)
+    assert_close(logits(tenon, file), logits(tenon, hub), 2e-5)
+
+
+def test_a_config_does_not_cross_containers(tenon: Tenon, tmp_path: Path) -> None:
+    hub = tenon.synth(LLAMA, tmp_path / "hub")
+    file = gguf_files.write(tmp_path / "model.gguf", *gguf_files.read_checkpoint(hub))
+    for model, weights in ((hub, file), (file, hub)):
+        with pytest.raises(RefusalError, match="only one of them is GGUF"):
+            tenon.call("compile", model, "-o", tmp_path / "m.tenon", weights=weights)
+
+
 def test_types_mix_freely(tenon: Tenon, tmp_path: Path) -> None:
     config, weights = gguf_files.read_checkpoint(tenon.synth(FAMILIES["laguna"], tmp_path / "hub"))
     types = dict(zip(weights, cycle([Type.Q4_0, Type.F16, Type.Q5_0, Type.BF16, Type.Q8_0])))
@@ -91,6 +112,9 @@ def test_rotary_divisors_come_from_the_weights(
     got = compile(tenon, with_divisor(1)).score(TOKENS, weights=with_divisor(4))["logits"]
     linear = {"llama.rope.scaling.type": "linear", "llama.rope.scaling.factor": 4.0}
     assert_close(got, logits(tenon, gguf_files.write(tmp_path / "m.gguf", *llama, linear)), 1e-5)
+    without = compile(tenon, gguf_files.write(tmp_path / "m.gguf", *llama))
+    with pytest.raises(RefusalError, match="rope_freqs.weight"):
+        without.score(TOKENS, weights=with_divisor(4))
 
 
 @pytest.mark.parametrize(

@@ -163,6 +163,16 @@ def test_a_tensor_that_changes_the_decoding_is_refused(
 
 
 @pytest.mark.compiler
+def test_bound_weights_bring_no_unread_zero_points(tenon: Tenon, tmp_path: Path) -> None:
+    weights = copied(tenon.synth(LLAMA, tmp_path, format="int4"))
+    logits(tenon, tmp_path)
+    zeros = {UP + "weight_zero_point": np.ones((48, 8), np.int32)}
+    other = save(tmp_path / "other", LLAMA, weights | zeros)
+    with pytest.raises(RefusalError, match=UP + "weight_zero_point"):
+        Artifact(tenon, tmp_path / "m.tenon").score(TOKENS, weights=other)
+
+
+@pytest.mark.compiler
 @pytest.mark.parametrize(
     "scheme", ["FP8", "FP8_DYNAMIC", "FP8_BLOCK", "W4A16", "W4A16_ASYM", "NVFP4A16", "MXFP4A16"]
 )
