@@ -67,6 +67,16 @@ def test_rows_and_sources(tenon: Tenon, tmp_path: Path, family: str, format: str
         assert np.median(row_errors(got, want)) < 0.02
 
 
+@pytest.mark.compiler
+@pytest.mark.parametrize("format", ["q4_k_m", "fp8"])
+@pytest.mark.parametrize("family", ["qwen3-moe", "laguna", "gemma4"])
+def test_schedules_for_hopper(tenon: Tenon, tmp_path: Path, family: str, format: str) -> None:
+    """In these formats, steps of up to 32 rows run a long step's schedule with their epilogues."""
+    config = configs.changed(configs.tiny(family), hidden_size=256, moe_intermediate_size=256)
+    tenon.synth(config, tmp_path, headers_only=True, format=format)
+    assert "plan.program @rows32" in tenon.call("compile", tmp_path, target="sm_90a", emit="plan")
+
+
 @pytest.mark.parametrize("format", ["nested-nf4", "codebook8"])
 def test_other_weights_bring_their_own_codebooks(tenon: Tenon, tmp_path: Path, format: str) -> None:
     """The changes leave alone the entries that another library's cache of tables looks at."""

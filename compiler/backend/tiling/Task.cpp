@@ -125,8 +125,8 @@ void Task::warm(Val address, int64_t bytes) {
     return;
   OpBuilder::InsertionGuard guard(ops);
   ops.setInsertionPoint(startOfWait(await));
-  // A few blocks are enough, since all share L2.
-  when((team.id == 0) & (block() % 32 == 0),
+  // A few blocks are enough, since all share L2. The team may be a role that starts after the wait.
+  when((make<tile::ThreadOp>(ops.getI32Type()) == 0) & (block() % 32 == 0),
        [&] { make<tile::PrefetchOp>(address, static_cast<uint64_t>(roundUp(bytes, 16))); });
 }
 
