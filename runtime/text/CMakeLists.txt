@@ -5,9 +5,12 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 find_package(tsl-robin-map REQUIRED)
 
 add_library(tenon_text STATIC
-  AddedTokens.cpp Bpe.cpp ByteAlphabet.cpp Chat.cpp ChatStyle.cpp CompressedVocabulary.cpp
-  Detokenizer.cpp JsonNode.cpp Normalizer.cpp PreTokenizer.cpp Regex.cpp SyntheticTokenizer.cpp
-  Tokenizer.cpp Unicode.cpp)
+  AddedTokens.cpp Bpe.cpp ByteAlphabet.cpp Chat.cpp CompressedVocabulary.cpp Detokenizer.cpp
+  JsonNode.cpp Normalizer.cpp PreTokenizer.cpp Regex.cpp ReplyParser.cpp SyntheticTokenizer.cpp
+  Tokenizer.cpp Unicode.cpp
+  chat/ChatMl.cpp chat/Cursor.cpp chat/DeepSeekV3.cpp chat/DeepSeekV4.cpp chat/Gemma3.cpp
+  chat/Gemma4.cpp chat/Json.cpp chat/Laguna.cpp chat/Llama3.cpp chat/Prompt.cpp chat/Style.cpp
+  chat/Template.cpp)
 target_include_directories(tenon_text SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(tenon_text
   PUBLIC tenon_base

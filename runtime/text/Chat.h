@@ -6,16 +6,40 @@
 
 namespace tenon {
 
-enum class Role : uint8_t { System, User, Assistant };
+enum class Role : uint8_t { System, User, Assistant, Tool };
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  /// The text of a JSON object. An empty text stands for `{}`.
+  std::string arguments;
+};
 
 struct Message {
   Role role;
   std::string content;
+  /// What an assistant thought first. The format decides whether the model sees it again.
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  /// The call that a tool's message answers.
+  std::string callId;
 };
 
-struct ChatStyle;
+struct ChatOptions {
+  /// The JSON text of each tool, as OpenAI's API has it: `{"type": "function", "function": {...}}`.
+  std::vector<std::string> tools;
+  /// Whether the model reasons before it answers. The default is the template's own.
+  std::optional<bool> thinking;
+  /// OpenAI's `reasoning_effort`, or empty. `none` turns thinking off, and any other turns it on.
+  std::string effort;
+};
 
-/// Turns a conversation into the tokens that a model was trained on.
+namespace chat {
+class Markers;
+class Style;
+} // namespace chat
+
+/// Turns a conversation into the tokens that a model was trained on. Safe to share between threads.
 class ChatFormat {
 public:
   /// Recognizes the checkpoint's `chatTemplate`. If that is empty, uses the format called `name`:
@@ -23,17 +47,22 @@ public:
   /// known, or if the tokenizer lacks the format's markers. `tokenizer` must outlive the format.
   ChatFormat(const Tokenizer &tokenizer, std::string_view chatTemplate, std::string_view name = {});
 
-  /// The conversation, up to where the assistant's reply begins. It must be an optional system
-  /// message and then user and assistant messages in turn, ending with the user's.
-  std::vector<int32_t> encode(std::span<const Message> messages) const;
+  /// The conversation, up to where the assistant's reply begins. Fails if it leaves nothing to
+  /// reply to, or if the format cannot express it or the options.
+  std::vector<int32_t> encode(std::span<const Message> messages,
+                              const ChatOptions &options = {}) const;
 
   /// The token with which the model ends its reply.
-  int32_t endOfTurn() const;
+  int32_t endOfTurn() const { return ends.front(); }
+  /// Every token that ends a reply, including those that wait for a tool's result.
+  std::vector<int32_t> endTokens() const { return ends; }
 
 private:
-  const Tokenizer *tokenizer;
-  std::shared_ptr<const ChatStyle> style;
-  std::vector<int32_t> markers;
+  friend class ReplyParser;
+
+  std::shared_ptr<const chat::Style> style;
+  std::shared_ptr<const chat::Markers> markers;
+  std::vector<int32_t> ends;
 };
 
 /// The chat template of the checkpoint in `folder`, or an empty string if it has none.

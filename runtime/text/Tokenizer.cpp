@@ -165,9 +165,9 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, EncodeOptions opti
 }
 
 std::vector<int32_t> Tokenizer::encodeParts(std::span<const PromptPart> parts,
-                                            std::span<const int32_t> reserved) const {
+                                            bool (*isReserved)(std::string_view)) const {
   auto accepts = [&](const AddedToken &token) {
-    return !token.special && std::ranges::find(reserved, token.id) == reserved.end();
+    return !token.special && !isReserved(token.content);
   };
   std::vector<int32_t> ids;
   std::string pending;

@@ -44,10 +44,10 @@ public:
   /// Fails if `text` is not valid UTF-8.
   std::vector<int32_t> encode(std::string_view text, EncodeOptions options = {}) const;
 
-  /// Encodes the parts as one text, and adds no BOS. Within the text parts, special tokens and
-  /// those in `reserved` stay text.
+  /// Encodes the parts as one text, and adds no BOS. Within the text parts, special tokens stay
+  /// text, as do the added tokens whose spelling `isReserved`.
   std::vector<int32_t> encodeParts(std::span<const PromptPart> parts,
-                                   std::span<const int32_t> reserved) const;
+                                   bool (*isReserved)(std::string_view)) const;
 
   /// One more than the largest id. A model's vocabulary may be padded beyond this.
   int32_t size() const;

@@ -6,16 +6,33 @@
 #include "runtime/text/Chat.h"
 #include "runtime/text/CompressedVocabulary.h"
 #include "runtime/text/Detokenizer.h"
+#include "runtime/text/ReplyParser.h"
 #include "runtime/text/SyntheticTokenizer.h"
 
 #include <nlohmann/json.hpp>
 
 #include <iostream>
+#include <map>
 
 using namespace tenon;
 using nlohmann::json;
 
 namespace {
+
+/// From the form that OpenAI's API has.
+Message toMessage(const json &given) {
+  static const std::map<std::string, Role> kRoles = {{"system", Role::System},
+                                                     {"user", Role::User},
+                                                     {"assistant", Role::Assistant},
+                                                     {"tool", Role::Tool}};
+  Message message{.role = kRoles.at(given["role"]),
+                  .content = given["content"],
+                  .reasoning = given.value("reasoning_content", ""),
+                  .callId = given.value("tool_call_id", "")};
+  for (const json &call : given.value("tool_calls", json::array()))
+    message.calls.push_back({call["id"], call["function"]["name"], call["function"]["arguments"]});
+  return message;
+}
 
 class Driver {
 public:
@@ -59,16 +76,43 @@ private:
     return pieces;
   }
 
-  json chat(const json &request) {
+  /// With `may_fail`, a refusal is an answer, so that one run can take many.
+  json chat(const json &request) try {
     ChatFormat format(tokenizer(), readChatTemplate(folder), request.value("format", ""));
     std::vector<Message> messages;
-    for (const json &message : request["chat"]) {
-      Role role = message["role"] == "system" ? Role::System
-                  : message["role"] == "user" ? Role::User
-                                              : Role::Assistant;
-      messages.push_back({role, message["content"]});
-    }
-    return {{"ids", format.encode(messages)}, {"end", format.endOfTurn()}};
+    for (const json &message : request["chat"])
+      messages.push_back(toMessage(message));
+    ChatOptions options{.tools = request.value("tools", std::vector<std::string>()),
+                        .effort = request.value("effort", "")};
+    if (request.contains("thinking"))
+      options.thinking = request["thinking"].get<bool>();
+    if (request.contains("reply"))
+      return parse(ReplyParser(format, tokenizer(), messages, options), request["reply"]);
+    if (request.contains("ends"))
+      return format.endTokens();
+    return {{"ids", format.encode(messages, options)}, {"end", format.endOfTurn()}};
+  } catch (const Error &error) {
+    if (!request.contains("may_fail"))
+      throw;
+    return {{"error", error.what()}};
+  }
+
+  /// Printing the pieces fails unless each is valid UTF-8.
+  static json parse(ReplyParser parser, const json &reply) {
+    json pieces;
+    auto add = [&](const ReplyParser::Piece &piece) {
+      json calls = json::array();
+      for (const ToolCall &call : piece.calls)
+        calls.push_back({{"name", call.name}, {"arguments", call.arguments}});
+      pieces.push_back({{"reasoning", piece.reasoning},
+                        {"content", piece.content},
+                        {"calls", calls},
+                        {"ended", parser.ended()}});
+    };
+    for (int32_t id : reply)
+      add(parser.push(id));
+    add(parser.finish());
+    return pieces;
   }
 
   static json synthesize(const json &request) {

@@ -210,7 +210,7 @@ def test_damaged_tokenizer_config_is_refused(driver, tmp_path):
     assert "tokenizer_config.json" in driver.refusal(tmp_path, chat=conversation("Hi"))
 
 
-@pytest.mark.parametrize("roles", ["", "system", "user user user", "user assistant"])
+@pytest.mark.parametrize("roles", ["", "system", "user assistant", "user assistant system"])
 def test_messages_out_of_turn_are_refused(roles, driver, tmp_path):
     checkpoint(tmp_path, families.smollm2(), CHATML)
     messages = [{"role": role, "content": "Hi"} for role in roles.split()]

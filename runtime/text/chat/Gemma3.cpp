@@ -1,0 +1,41 @@
+// Gemma up to 3, which has neither thoughts nor tools.
+
+#include "runtime/Error.h"
+#include "runtime/text/chat/Families.h"
+
+namespace tenon::chat {
+namespace {
+
+class Gemma3 : public Style {
+public:
+  Gemma3()
+      : Style({.turnMarkers = {"<bos>", "<start_of_turn>"},
+               .endOfTurn = "<end_of_turn>",
+               .otherEnds = {"<eos>"}}) {}
+
+  void write(Prompt &prompt, const Conversation &conversation) const override {
+    prompt.write("<bos>");
+    for (auto [i, message] : std::views::enumerate(conversation.turns)) {
+      if ((message.role == Role::User) != (i % 2 == 0))
+        fail("Gemma's chat format needs user and assistant messages in turn, the user's first");
+      prompt.write("<start_of_turn>{}\n",
+                   message.role == Role::Assistant ? "model" : roleName(message.role));
+      if (i == 0 && conversation.system)
+        prompt.write("{}\n\n", *conversation.system);
+      prompt.write("{}<end_of_turn>\n", strip(message.content));
+    }
+    prompt.write("<start_of_turn>model\n");
+  }
+};
+
+} // namespace
+
+StylePtr gemma3() { return std::make_shared<Gemma3>(); }
+
+StylePtr gemma3(const Template &source) {
+  if (source.matches(R"(<start_of_turn>user\n\w)"))
+    refuseTemplate("is a Gemma that adds its own text to the user's");
+  return gemma3();
+}
+
+} // namespace tenon::chat

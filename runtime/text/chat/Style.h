@@ -1,0 +1,112 @@
+#pragma once
+
+#include "runtime/text/Chat.h"
+#include "runtime/text/chat/Cursor.h"
+#include "runtime/text/chat/Json.h"
+#include "runtime/text/chat/Prompt.h"
+
+namespace tenon::chat {
+
+enum class Thinking : uint8_t { Never, Always, OffByDefault, OnByDefault };
+
+struct Effort {
+  std::string_view word;
+  /// What the prompt says to ask for it.
+  std::string text;
+};
+
+/// What a format needs of a tokenizer, and what it can express.
+struct Traits {
+  /// These must be tokens. Markers of thoughts and tools may be spelled out, as a tokenizer without
+  /// them would do for the template.
+  std::vector<std::string_view> turnMarkers;
+  std::string_view endOfTurn;
+  /// These end a reply too, where the tokenizer has them.
+  std::vector<std::string_view> otherEnds;
+  bool hasTools = false;
+  Thinking thinking = Thinking::Never;
+  /// The first is the default.
+  std::vector<Effort> efforts;
+};
+
+/// A request that a format can express, with its defaults filled in.
+struct Conversation {
+  Conversation(const Traits &traits, std::span<const Message> messages, const ChatOptions &options);
+
+  /// The content of the first message, if that is the system's, and all other messages.
+  std::optional<std::string_view> system;
+  std::span<const Message> turns;
+  std::vector<Json> tools;
+  bool thinking;
+  /// The effort's text, if the model is to think.
+  std::string_view effort;
+};
+
+/// A tag in a reply, and the white space around it that is the format's and not the model's.
+struct Tag {
+  std::string_view before;
+  std::string_view text;
+  std::string_view after;
+};
+
+/// What the prompt has done about the reply's thought. If it is optional, the model may open one.
+enum class Thought : uint8_t { Optional, Open, Closed };
+
+/// How a reply is laid out. A tag that the format does not have is empty.
+struct ReplySyntax {
+  Thought thought = Thought::Optional;
+  Tag thoughtOpen;
+  Tag thoughtClose;
+  Tag callOpen;
+  std::string_view callClose;
+  /// The markers between those two, so that they are kept even if they are special tokens.
+  std::string_view inCall;
+  bool callIsWholeReply = false;
+  /// The end of the turn, if the model may spell it out.
+  Tag end;
+};
+
+/// One family of chat formats.
+class Style {
+public:
+  explicit Style(Traits traits) : traits(std::move(traits)) {}
+  virtual ~Style() = default;
+
+  /// Writes the conversation and asks for the reply.
+  virtual void write(Prompt &prompt, const Conversation &conversation) const = 0;
+
+  virtual ReplySyntax replySyntax(bool thinking) const { return {}; }
+  /// Reads from the start of `callOpen` to the end of `callClose`.
+  virtual std::vector<ToolCall> readCalls(Cursor &in, std::span<const Json> tools) const {
+    return {};
+  }
+
+  Traits traits;
+};
+
+/// Python's `strip` and `rstrip`. Jinja's `trim` is the former.
+std::string_view strip(std::string_view text);
+std::string_view stripBack(std::string_view text);
+std::string_view stripNewlines(std::string_view text);
+std::string_view stripFrontNewlines(std::string_view text);
+
+std::string_view roleName(Role role);
+/// The index after that of the last message with one of `roles`, or 0.
+size_t afterLast(std::span<const Message> turns, std::initializer_list<Role> roles);
+/// The contents of all system messages, wherever they stand, with empty lines between them.
+std::string gatherSystem(const Conversation &conversation);
+
+struct Reply {
+  std::string_view reasoning;
+  std::string_view content;
+};
+/// Takes apart a reply that a client sent as one text, with its thought before a `</think>`.
+Reply splitThought(std::string_view text);
+
+Json argumentsOf(const ToolCall &call);
+/// The `function` of the tool called `name`, or null.
+const Json *findFunction(std::span<const Json> tools, std::string_view name);
+/// Reads `{"name": ..., "arguments": ...}`, in which the arguments may be called `parameters`.
+ToolCall readJsonCall(Cursor &in);
+
+} // namespace tenon::chat
