@@ -22,7 +22,7 @@ StylePtr recognize(const Template &source) {
     return source.has("｜DSML｜", "<tool_result>") ? deepSeekV4(source) : deepSeekV3(source);
   if (source.has("〈|EOS|〉", "</assistant>"))
     return laguna(source);
-  refuseTemplate("is not ChatML, Llama 3, Gemma or DeepSeek, nor Laguna");
+  refuseTemplate("is not ChatML, Llama 3, Gemma, DeepSeek or Laguna");
 }
 
 StylePtr named(std::string_view name, const Tokenizer &tokenizer) {

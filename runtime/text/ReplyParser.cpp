@@ -17,8 +17,7 @@ public:
   Stream(std::shared_ptr<const Style> style, const Tokenizer &tokenizer, Conversation conversation)
       : style(std::move(style)), tokenizer(tokenizer),
         detokenizer(tokenizer, {.keepSpecial = true}),
-        syntax(this->style->replySyntax(conversation.thinking)),
-        tools(std::move(conversation.tools)) {
+        syntax(this->style->replySyntax(conversation)), tools(std::move(conversation.tools)) {
     if (syntax.thought == Thought::Open)
       enter(State::Reasoning, syntax.thoughtOpen.after);
     else if (syntax.thought == Thought::Closed)
@@ -26,7 +25,8 @@ public:
   }
 
   Piece push(int32_t token) {
-    if (!ended() && (!tokenizer.isSpecial(token) || isSyntax(tokenizer.spelling(token))))
+    // A stray special token is dropped, unless it may be part of an argument.
+    if (state == State::Call || !tokenizer.isSpecial(token) || isSyntax(tokenizer.spelling(token)))
       held += detokenizer.push(token);
     return drain();
   }
@@ -46,8 +46,9 @@ private:
   enum class Match : uint8_t { No, Maybe, Yes };
 
   bool isSyntax(std::string_view marker) const {
-    return std::ranges::any_of(std::array{syntax.thoughtOpen.text, syntax.thoughtClose.text,
-                                          syntax.callOpen.text, syntax.callClose, syntax.inCall},
+    return std::ranges::any_of(std::array{syntax.turnOpen.text, syntax.thoughtOpen.text,
+                                          syntax.thoughtClose.text, syntax.callOpen.text,
+                                          syntax.callClose, syntax.inCall},
                                [&](std::string_view text) { return text.contains(marker); });
   }
 
@@ -63,20 +64,25 @@ private:
   bool step() {
     for (; !padding.empty() && rest.starts_with(padding.front()); padding.remove_prefix(1))
       rest.remove_prefix(1);
-    if (rest.empty() || ended())
+    if (ended())
+      rest = {};
+    if (rest.empty())
       return false;
     padding = {};
     return state == State::Start ? readStart() : state == State::Call ? readCalls() : readText();
   }
 
   bool readStart() {
-    Match thought = match(syntax.thoughtOpen, 0);
-    if (thought == Match::Yes)
+    Match turn = match(syntax.turnOpen, 0);
+    Match found = std::max(turn, match(syntax.thoughtOpen, 0));
+    if (turn == Match::Yes)
+      pass(syntax.turnOpen, State::Start);
+    else if (found == Match::Yes)
       pass(syntax.thoughtOpen, State::Reasoning);
-    else if (thought == Match::No)
+    else if (found == Match::No)
       enter(!tools.empty() && match(syntax.callOpen, 0) == Match::Yes ? State::Call
                                                                       : State::Content);
-    return thought != Match::Maybe;
+    return found != Match::Maybe;
   }
 
   bool readText() {

@@ -192,12 +192,16 @@ def test_template_in_the_tokenizer_config(entry, driver, tmp_path):
     ("template", "cause"),
     [
         (None, "has no chat template"),
-        (turns("[INST] {{ m.content }} [/INST]"), "is not ChatML, Llama 3, Gemma or DeepSeek"),
+        (
+            turns("[INST] {{ m.content }} [/INST]"),
+            "is not ChatML, Llama 3, Gemma, DeepSeek or Laguna",
+        ),
         (CHATML_TURNS + reply("<|im_start|>assistant<|im_sep|>"), "way to begin the reply"),
         ("{% set system_text = 'Obey.' %}" + CHATML, "builds its own system message"),
+        ("You are a bot." + CHATML, "builds its own system message"),
         (GEMMA, "needs the token '<bos>'"),
     ],
-    ids=["none", "unknown", "other-reply", "other-system", "missing-marker"],
+    ids=["none", "unknown", "other-reply", "other-system", "own-text", "missing-marker"],
 )
 def test_unusable_template_is_refused(template, cause, driver, tmp_path):
     checkpoint(tmp_path, families.smollm2(), template)

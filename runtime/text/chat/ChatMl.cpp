@@ -1,6 +1,5 @@
 // ChatML, and what Qwen2.5 and Qwen3 add to it.
 
-#include "runtime/Error.h"
 #include "runtime/text/chat/Families.h"
 
 namespace tenon::chat {
@@ -28,13 +27,16 @@ public:
         (traits.thinking == Thinking::Never && reply.has("<think>")) ||
         (traits.thinking == Thinking::OnByDefault && reply.matches(R"(<think>(?!\n\n</think>))")))
       refuseTemplate("is a ChatML with an unknown way to begin the reply");
-    if (source.has("strftime_now") || source.matches(R"(set \S*system\w* = (['"])(?!\1))"))
+    defaultSystem = source.match(R"(<\|im_start\|>system\n\K[^<{}+~]+(?=<\|im_end\|>))");
+    // Qwen's templates address the model like this too, but only when there are tools.
+    bool instructs = source.matches("You are (?!provided with|Qwen)") && defaultSystem.empty();
+    if (instructs || source.has("strftime_now") ||
+        source.matches(R"(set \S*system\w* = (['"])(?!\1))"))
       refuseTemplate("is a ChatML that builds its own system message");
 
     traits.hasTools = source.has(kBeforeTools, kAfterTools, "<tool_response>");
     startsWithBos = source.has("bos_token");
-    defaultSystem = source.match(R"(<\|im_start\|>system\n\K[^<{}+~]+(?=<\|im_end\|>))");
-    trims = source.matches(R"(content\W*\|\s*trim)");
+    trims = source.matches(R"(content\W*\|\s*trim)") && !source.has("+ message.content +");
     splitsThought = source.splitsThought();
     keepsRecentThoughts = source.has("last_query_index");
     alwaysSpacesTools = source.has("\n\n# Tools");
@@ -68,9 +70,9 @@ public:
       prompt.write("<think>\n\n</think>\n\n");
   }
 
-  ReplySyntax replySyntax(bool thinking) const override {
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
     ReplySyntax syntax{.callOpen = {"\n", "<tool_call>"}, .callClose = "</tool_call>"};
-    if (thinking) {
+    if (conversation.thinking) {
       syntax.thought = traits.thinking == Thinking::Always ? Thought::Open : Thought::Optional;
       syntax.thoughtOpen = {"", "<think>", "\n"};
       syntax.thoughtClose = {"\n", "</think>", "\n\n"};

@@ -10,7 +10,8 @@ public:
   explicit DeepSeekV3(const Template &source)
       : Style({.turnMarkers = {"<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"},
                .endOfTurn = "<｜end▁of▁sentence｜>"}),
-        splitsThought(source.splitsThought()) {
+        splitsThought(source.splitsThought()),
+        headerEndsUserTurn(source.matches(R"(content\W* \+ '<｜Assistant｜>')")) {
     if (source.has("<｜System｜>"))
       traits.turnMarkers.push_back(systemMarker = "<｜System｜>");
     if (source.has("system_prompt"))
@@ -38,14 +39,16 @@ public:
     else if (conversation.system)
       writeSystem(prompt, *conversation.system);
 
+    std::string_view header = headerEndsUserTurn ? "" : "<｜Assistant｜>";
     bool afterUser = false;
     for (const Message &message : conversation.turns) {
       if (message.role == Role::User) {
-        prompt.write("<｜User｜>{}", message.content);
+        prompt.write(headerEndsUserTurn ? "<｜User｜>{}<｜Assistant｜>" : "<｜User｜>{}",
+                     message.content);
         afterUser = true;
       } else if (message.role == Role::Assistant) {
         if (std::exchange(afterUser, false) || noThought.empty()) {
-          prompt.write("<｜Assistant｜>");
+          prompt.write(header);
           prompt.write(noThought);
         }
         prompt.write("{}<｜end▁of▁sentence｜>",
@@ -54,14 +57,15 @@ public:
         writeSystem(prompt, message.content);
       }
     }
-    prompt.write("<｜Assistant｜>");
+    prompt.write(header);
     if (traits.thinking == Thinking::Always)
       prompt.write("<think>\n");
     else
       prompt.write(conversation.thinking ? "<think>" : noThought);
   }
 
-  ReplySyntax replySyntax(bool thinking) const override {
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
+    bool thinking = conversation.thinking;
     if (traits.thinking == Thinking::OffByDefault)
       return thinking ? ReplySyntax{.thought = Thought::Open, .thoughtClose = {"", "</think>"}}
                       : ReplySyntax();
@@ -81,6 +85,8 @@ private:
   }
 
   bool splitsThought;
+  /// Whether each user's message asks for a reply, even if none follows.
+  bool headerEndsUserTurn;
   std::string_view systemMarker;
   Systems systems = Systems::InPlace;
   /// What opens a reply without a thought, if there is a switch.

@@ -1,10 +1,10 @@
-// DeepSeek V4 and V4.1, as the encoders in their downloads write them. Tool calls are in DSML.
+// DeepSeek V4 and V4.1, as DeepSeek's own encoders write them. Tool calls are in DSML.
 
-#include "runtime/Error.h"
 #include "runtime/text/chat/Families.h"
 
-#include <algorithm>
+#include <format>
 #include <map>
+#include <ranges>
 
 namespace tenon::chat {
 namespace {
@@ -47,29 +47,34 @@ constexpr std::string_view kBeyondEffort =
     "angles and are certain that no assumption remains unchecked and no error remains "
     "undiscovered.\n\n";
 
-std::vector<Effort> previewEfforts() {
-  return {{"high", ""}, {"max", std::string(kAbsoluteEffort)}};
+/// DeepSeek has three levels, to which its API maps OpenAI's other words.
+std::vector<Effort> levels(std::string_view low, std::string_view high, std::string_view max) {
+  std::vector<Effort> efforts;
+  for (auto [word, text] : {std::pair("minimal", low),
+                            {"low", low},
+                            {"medium", high},
+                            {"high", high},
+                            {"xhigh", high},
+                            {"max", max}})
+    efforts.push_back({word, std::string(text)});
+  return efforts;
 }
 
-std::vector<Effort> v4Efforts() {
-  return {{"low", ""}, {"high", std::string(kAbsoluteEffort)}, {"max", std::string(kBeyondEffort)}};
+std::string budgetText(int budget) {
+  return std::format("Reasoning Effort: {} (range 1-100, the higher the value, the more thorough "
+                     "the reasoning)\n\n",
+                     budget);
 }
 
-std::vector<Effort> v41Efforts() {
-  auto text = [](int budget) {
-    return std::format("Reasoning Effort: {} (range 1-100, the higher the value, the more "
-                       "thorough the reasoning)\n\n",
-                       budget);
-  };
-  return {{"high", text(75)}, {"low", text(50)}, {"max", text(100)}};
-}
+bool isInUserTurn(Role role) { return role == Role::User || role == Role::Tool; }
 
 /// The turns, with the results between two replies in the order of their calls.
 std::vector<const Message *> inCallOrder(std::span<const Message> turns) {
   std::vector<const Message *> ordered;
   std::map<std::string_view, size_t> ranks;
-  auto isInput = [](const Message &m) { return m.role == Role::User || m.role == Role::Tool; };
-  auto shareTurn = [&](const Message &a, const Message &b) { return isInput(a) && isInput(b); };
+  auto shareTurn = [](const Message &a, const Message &b) {
+    return isInUserTurn(a.role) && isInUserTurn(b.role);
+  };
   for (auto turn : turns | std::views::chunk_by(shareTurn)) {
     if (!turn.front().calls.empty())
       ranks.clear();
@@ -87,19 +92,23 @@ std::vector<const Message *> inCallOrder(std::span<const Message> turns) {
 }
 
 /// `V4Port` is the Jinja template that GGUF files of V4 carry, which departs from the encoder.
-enum class Version : uint8_t { V4, V4Port, V41 };
+/// Unlike `V41First`, the release of October keeps a thought across results of undeclared tools.
+enum class Version : uint8_t { V4, V4Port, V41First, V41 };
 
 class DeepSeekV4 : public Style {
 public:
-  DeepSeekV4(Version version, std::vector<Effort> efforts)
+  explicit DeepSeekV4(Version version)
       : Style({.turnMarkers = {"<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"},
                .endOfTurn = "<｜end▁of▁sentence｜>",
                .hasTools = true,
                .thinking = Thinking::OffByDefault,
-               .efforts = std::move(efforts)}),
-        isPort(version == Version::V4Port), isV41(version == Version::V41) {
-    if (isV41)
+               .efforts = levels("", kAbsoluteEffort, kBeyondEffort)}),
+        version(version) {
+    if (isV41) {
       traits.turnMarkers.push_back("<｜System｜>");
+      traits.efforts = levels(budgetText(50), budgetText(75), budgetText(100));
+      traits.defaultEffort = budgetText(75);
+    }
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
@@ -108,36 +117,31 @@ public:
     std::span turns = conversation.turns;
     std::vector<const Message *> ordered = inCallOrder(turns);
     size_t firstThought = firstWithThought(conversation);
-    std::optional<Role> previous;
-    auto inUserTurn = [&] { return previous == Role::User || previous == Role::Tool; };
-    auto asksForReply = [&] {
-      return inUserTurn() || isPort || (isV41 && previous == Role::System);
-    };
+    Role previous = Role::Assistant;
     for (size_t i = 0; i < turns.size(); ++i) {
       const Message &message = isPort ? turns[i] : *ordered[i];
       if (message.role == Role::System) {
-        if (isPort)
+        if (!isV41)
           continue;
-        prompt.write(isV41 ? "<｜System｜>{}" : "{}", message.content);
+        prompt.write("<｜System｜>{}", message.content);
       } else if (message.role == Role::Assistant) {
-        if (asksForReply())
+        // V4.1's encoder writes this header as the end of the message before.
+        if (previous != Role::Assistant || !isV41)
           writeReplyHeader(prompt, i >= firstThought);
         writeReply(prompt, message, i >= firstThought);
       } else {
-        prompt.write(inUserTurn() ? "\n\n" : "<｜User｜>");
+        prompt.write(isInUserTurn(previous) ? "\n\n" : "<｜User｜>");
         prompt.write(message.role == Role::Tool ? "<tool_result>{}</tool_result>" : "{}",
                      message.content);
       }
       previous = message.role;
     }
-    if (!asksForReply())
-      fail("DeepSeek-V4's chat format cannot ask for a reply after a system message");
     writeReplyHeader(prompt, conversation.thinking);
   }
 
-  ReplySyntax replySyntax(bool thinking) const override {
-    return {.thought = thinking ? Thought::Open : Thought::Closed,
-            .thoughtClose = {"", thinking ? "</think>" : ""},
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
+    return {.thought = conversation.thinking ? Thought::Open : Thought::Closed,
+            .thoughtClose = {"", conversation.thinking ? "</think>" : ""},
             .callOpen = {"\n\n", calls.open},
             .callClose = calls.close};
   }
@@ -181,12 +185,13 @@ private:
       return turns.size();
     if (!conversation.tools.empty() || (isPort && afterLast(turns, {Role::Tool}) > 0))
       return 0;
-    return afterLast(turns, {Role::User, isV41 ? Role::System : Role::Tool});
+    return version == Version::V41 ? afterLast(turns, {Role::User, Role::System}) : turns.size();
   }
 
   void writeSystem(Prompt &prompt, const Conversation &conversation) const {
+    // V4 has no marker for a later system message.
     std::string system =
-        isPort ? gatherSystem(conversation) : std::string(conversation.system.value_or(""));
+        isV41 ? std::string(conversation.system.value_or("")) : gatherSystem(conversation);
     if (isV41 && (conversation.system || conversation.thinking || !conversation.tools.empty()))
       prompt.write("<｜System｜>");
     prompt.write("{}{}", conversation.effort, system);
@@ -205,6 +210,7 @@ private:
 
   void writeReply(Prompt &prompt, const Message &message, bool withThought) const {
     Reply reply{message.reasoning, message.content};
+    // The encoder knows only the field, but a client may have left the thought in the content.
     if (!isPort && reply.reasoning.empty() && reply.content.starts_with("<think>"))
       reply = splitThought(reply.content);
     if (withThought)
@@ -228,8 +234,9 @@ private:
     prompt.write(invoke.close + "\n");
   }
 
-  bool isPort;
-  bool isV41;
+  Version version;
+  bool isPort = version == Version::V4Port;
+  bool isV41 = version >= Version::V41First;
   Element calls{isV41 ? " calls" : "tool_calls", ">"};
   Element invoke{isV41 ? " invoke" : "invoke", " name=\""};
   Element parameter{isV41 ? " parameter" : "parameter", " name=\""};
@@ -237,19 +244,22 @@ private:
 
 } // namespace
 
-StylePtr deepSeekV4() { return std::make_shared<DeepSeekV4>(Version::V4, v4Efforts()); }
-StylePtr deepSeekV41() { return std::make_shared<DeepSeekV4>(Version::V41, v41Efforts()); }
+StylePtr deepSeekV4() { return std::make_shared<DeepSeekV4>(Version::V4); }
+StylePtr deepSeekV41() { return std::make_shared<DeepSeekV4>(Version::V41); }
 
 StylePtr deepSeekV4(const Template &source) {
-  // Every template of V4.1 is a port, and those differ from each other.
-  if (source.has("<｜System｜>"))
-    return deepSeekV41();
-  if (!source.has("tool_calls>", kAfterTools))
+  bool isV41 = source.has("<｜System｜>");
+  if (!source.has(isV41 ? " calls>" : "tool_calls>", kAfterTools))
     refuseTemplate("is a DeepSeek with an unknown way to write tools");
-  std::vector<Effort> efforts;
-  if (source.has(kAbsoluteEffort))
-    efforts = source.has(kBeyondEffort) ? v4Efforts() : previewEfforts();
-  return std::make_shared<DeepSeekV4>(Version::V4Port, std::move(efforts));
+  auto style = std::make_shared<DeepSeekV4>(!isV41                      ? Version::V4Port
+                                            : source.has("starts_turn") ? Version::V41
+                                                                        : Version::V41First);
+  if (source.has("thinking_mode is not defined"))
+    style->traits.thinking = Thinking::OnByDefault;
+  // The preview of V4 has only its plain way to think, and one above it.
+  if (!isV41 && !source.has(kBeyondEffort))
+    style->traits.efforts = {{"high", ""}, {"max", std::string(kAbsoluteEffort)}};
+  return style;
 }
 
 } // namespace tenon::chat

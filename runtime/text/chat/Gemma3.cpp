@@ -8,12 +8,15 @@ namespace {
 
 class Gemma3 : public Style {
 public:
-  Gemma3()
+  explicit Gemma3(bool hasSystem)
       : Style({.turnMarkers = {"<bos>", "<start_of_turn>"},
                .endOfTurn = "<end_of_turn>",
-               .otherEnds = {"<eos>"}}) {}
+               .otherEnds = {"<eos>"}}),
+        hasSystem(hasSystem) {}
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
+    if (conversation.system && !hasSystem)
+      fail("this model's chat format has no system message");
     prompt.write("<bos>");
     for (auto [i, message] : std::views::enumerate(conversation.turns)) {
       if ((message.role == Role::User) != (i % 2 == 0))
@@ -26,16 +29,19 @@ public:
     }
     prompt.write("<start_of_turn>model\n");
   }
+
+private:
+  bool hasSystem;
 };
 
 } // namespace
 
-StylePtr gemma3() { return std::make_shared<Gemma3>(); }
+StylePtr gemma3() { return std::make_shared<Gemma3>(true); }
 
 StylePtr gemma3(const Template &source) {
   if (source.matches(R"(<start_of_turn>user\n\w)"))
     refuseTemplate("is a Gemma that adds its own text to the user's");
-  return gemma3();
+  return std::make_shared<Gemma3>(!source.has("System role not supported"));
 }
 
 } // namespace tenon::chat

@@ -13,8 +13,29 @@ namespace {
 
 constexpr std::string_view kQuote = "<|\"|>";
 
+/// Google has revised the template several times, and checkpoints carry each revision.
+enum class Revision : uint8_t {
+  First,
+  /// Reads the results of calls from the tools' messages.
+  ToolMessages,
+  /// Allows properties that are named like keywords.
+  AnyProperty,
+  /// Closes each turn once, writes `null` for `None`, and has the model think after a result.
+  Canonical,
+};
+
+Revision revisionOf(const Template &source) {
+  if (source.has("continues_into_next"))
+    return Revision::Canonical;
+  if (source.has("filter_keys"))
+    return Revision::AnyProperty;
+  return source.has("tool_call_id") ? Revision::ToolMessages : Revision::First;
+}
+
 bool isTruthy(const Json &value) {
-  return !value.empty() && value != "" && value != false && value != 0;
+  if (value.is_string())
+    return !plainText(value).empty();
+  return !value.empty() && value != false && value != 0;
 }
 
 /// Python's `str`, as far as a schema needs it: a type may be a list of names.
@@ -46,7 +67,7 @@ auto sortedMembers(const Json &object) {
 /// Writes the notation, with a comma between the items of each pair of brackets.
 class Notation {
 public:
-  explicit Notation(Prompt &prompt) : prompt(prompt) {}
+  Notation(Prompt &prompt, Revision revision) : prompt(prompt), revision(revision) {}
 
   void writeValue(const Json &value, bool quotesKeys = false) {
     if (value.is_string()) {
@@ -62,7 +83,7 @@ public:
         item(quotesKeys ? "<|\"|>{}<|\"|>:" : "{}:", key).writeValue(element, quotesKeys);
       close("}");
     } else {
-      prompt.writeText(pythonText(value));
+      prompt.writeText(revision == Revision::Canonical ? toJson(value) : pythonText(value));
     }
   }
 
@@ -85,12 +106,12 @@ public:
   }
 
 private:
-  void writeProperties(const Json &properties) {
-    // The template skips these, even where they are the names of properties.
+  void writeProperties(const Json &properties, bool skipsKeywords = false) {
     constexpr std::array kKeywords{"description", "type", "properties", "required", "nullable"};
+    skipsKeywords |= revision < Revision::AnyProperty;
     open("{");
     for (auto [name, schema] : sortedMembers(properties))
-      if (!std::ranges::contains(kKeywords, name))
+      if (!skipsKeywords || !std::ranges::contains(kKeywords, name))
         item("{}:", name).writeSchema(schema);
     close("}");
   }
@@ -108,8 +129,9 @@ private:
     if (isTruthy(member(schema, "nullable")))
       item("nullable:true");
     if (type == "OBJECT") {
-      const Json &properties = member(schema, "properties");
-      item("properties:").writeProperties(properties.is_object() ? properties : schema);
+      // If it lists no properties, the template takes its other members for them.
+      bool listed = member(schema, "properties").is_object();
+      item("properties:").writeProperties(listed ? schema["properties"] : schema, !listed);
       writeRequired(schema);
     }
     item("type:").writeValue(type);
@@ -154,6 +176,7 @@ private:
   }
 
   Prompt &prompt;
+  Revision revision;
   bool isFirst = true;
 };
 
@@ -189,14 +212,14 @@ std::string readValue(Cursor &in, size_t depth) {
   return std::string(in.json());
 }
 
-/// A reply without the thoughts that a client left in it.
+/// A reply without the thoughts that a client left in it, and without space around it.
 std::string withoutThoughts(std::string_view content) {
   std::string kept;
   for (auto range : std::views::split(content, std::string_view("<channel|>"))) {
     std::string_view part(range);
     kept += part.substr(0, part.find("<|channel>"));
   }
-  return kept;
+  return std::string(strip(kept));
 }
 
 class Gemma4 : public Style {
@@ -204,12 +227,14 @@ public:
   explicit Gemma4(const Template &source)
       : Style({.turnMarkers = {"<bos>", "<|turn>"},
                .endOfTurn = "<turn|>",
-               .otherEnds = {"<|tool_response>", "<eos>"},
-               // The first revision cannot write the result of a call from a tool's message.
-               .hasTools = source.has("declaration:", "<|tool_call>call:", "tool_call_id"),
-               .thinking = source.has("<|think|>") ? Thinking::OffByDefault : Thinking::Never}),
-        joinsReplies(source.has("continue_same_model_turn")),
-        writesEmptyThought(source.replyPart().has("<|channel>thought\n<channel|>")) {}
+               .otherEnds = {"<|tool_response>", "<eos>"}}),
+        revision(revisionOf(source)),
+        writesEmptyThought(source.replyPart().has("<|channel>thought\n<channel|>")) {
+    traits.hasTools =
+        revision != Revision::First && source.has("declaration:", "<|tool_call>call:");
+    if (source.has("<|think|>"))
+      traits.thinking = Thinking::OffByDefault;
+  }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
     prompt.write("<bos>");
@@ -227,23 +252,30 @@ public:
       if (message.role != Role::Assistant) {
         prompt.write("<|turn>{}\n{}<turn|>\n", roleName(message.role), strip(message.content));
       } else {
-        if (previous != Role::Assistant || !joinsReplies)
+        if (previous != Role::Assistant || revision == Revision::First)
           prompt.write("<|turn>model\n");
-        writeReply(prompt, message, turns.subspan(i + 1, next - i - 1), i >= afterRequest);
+        std::span results = turns.subspan(i + 1, next - i - 1);
+        writeReply(prompt, message, results, i >= afterRequest);
+        prompt.write(replyEnd(message, !results.empty(), turns.subspan(next)));
       }
       previous = message.role;
     }
     // After a tool's result, the model goes on with its turn.
-    if (previous == Role::Assistant)
-      return;
-    prompt.write("<|turn>model\n");
-    if (writesEmptyThought && !conversation.thinking)
-      prompt.write("<|channel>thought\n<channel|>");
+    if (turns.back().role != Role::Tool) {
+      prompt.write("<|turn>model\n");
+      if (writesEmptyThought && !conversation.thinking)
+        prompt.write("<|channel>thought\n<channel|>");
+    } else if (opensThought(conversation)) {
+      prompt.write("<|channel>thought\n");
+    }
   }
 
-  // Even when it is not to think, the model may write an empty thought.
-  ReplySyntax replySyntax(bool thinking) const override {
-    return {.thoughtOpen = {"", "<|channel>thought", "\n"},
+  // Even when it is not to think, the model may write an empty thought. And if its call came with
+  // content, the template has closed the turn in which it is to go on.
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
+    return {.thought = opensThought(conversation) ? Thought::Open : Thought::Optional,
+            .turnOpen = {"", "<|turn>model", "\n"},
+            .thoughtOpen = {"", "<|channel>thought", "\n"},
             .thoughtClose = {"\n", "<channel|>"},
             .callOpen = {"", "<|tool_call>"},
             .callClose = "<tool_call|>",
@@ -259,42 +291,56 @@ public:
   }
 
 private:
-  static void writeSystem(Prompt &prompt, const Conversation &conversation) {
+  bool opensThought(const Conversation &conversation) const {
+    return revision == Revision::Canonical && conversation.thinking &&
+           conversation.turns.back().role == Role::Tool;
+  }
+
+  void writeSystem(Prompt &prompt, const Conversation &conversation) const {
     if (!conversation.system && !conversation.thinking && conversation.tools.empty())
       return;
-    prompt.write(conversation.thinking ? "<|turn>system\n<|think|>\n{}" : "<|turn>system\n{}",
-                 strip(conversation.system.value_or("")));
+    prompt.write("<|turn>system\n");
+    if (conversation.thinking)
+      prompt.write(revision == Revision::First ? "<|think|>" : "<|think|>\n");
+    prompt.writeText(strip(conversation.system.value_or("")));
     for (const Json &tool : conversation.tools) {
       prompt.write("<|tool>");
-      Notation(prompt).writeDeclaration(tool["function"]);
+      Notation(prompt, revision).writeDeclaration(tool["function"]);
       prompt.write("<tool|>");
     }
     prompt.write("<turn|>\n");
   }
 
-  static void writeReply(Prompt &prompt, const Message &message, std::span<const Message> results,
-                         bool isRecent) {
-    if (isRecent && !message.calls.empty() && !message.reasoning.empty())
+  void writeReply(Prompt &prompt, const Message &message, std::span<const Message> results,
+                  bool isRecent) const {
+    if (isRecent && !message.reasoning.empty() &&
+        (!message.calls.empty() || revision == Revision::Canonical))
       prompt.write("<|channel>thought\n{}\n<channel|>", message.reasoning);
     std::map<std::string_view, std::string_view> names;
     for (const ToolCall &call : message.calls) {
       prompt.write("<|tool_call>call:{}", call.name);
-      Notation(prompt).writeValue(argumentsOf(call));
+      Notation(prompt, revision).writeValue(argumentsOf(call));
       prompt.write("<tool_call|>");
       names[call.id] = call.name;
     }
     for (const Message &result : results)
       prompt.write("<|tool_response>response:{}{value:<|\"|>{}<|\"|>}<tool_response|>",
                    names.try_emplace(result.callId, "unknown").first->second, result.content);
-    prompt.writeText(strip(withoutThoughts(message.content)));
-    if (results.empty() && !message.calls.empty())
-      prompt.write("<|tool_response>");
-    else if (results.empty() || !message.content.empty())
-      prompt.write("<turn|>\n");
+    prompt.writeText(withoutThoughts(message.content));
   }
 
-  /// Whether replies with only tool results between them share a turn.
-  bool joinsReplies;
+  std::string_view replyEnd(const Message &message, bool hasResults,
+                            std::span<const Message> later) const {
+    if (!message.calls.empty() && !hasResults)
+      return "<|tool_response>";
+    if (revision == Revision::Canonical && !later.empty())
+      return later.front().role == Role::Assistant ? "" : "<turn|>\n";
+    bool isBlank = revision == Revision::ToolMessages ? message.content.empty()
+                                                      : withoutThoughts(message.content).empty();
+    return hasResults && isBlank ? "" : "<turn|>\n";
+  }
+
+  Revision revision;
   /// Whether the reply opens with an empty thought when the model is not to think.
   bool writesEmptyThought;
 };

@@ -1,4 +1,4 @@
-// Laguna. XS.2 and XS-2.1 put each tag on a line of its own, and S-2.1 leaves the newlines out.
+// Laguna. The first templates put each tag on a line of its own, and later ones have no newlines.
 
 #include "runtime/text/chat/Families.h"
 
@@ -96,13 +96,12 @@ public:
     prompt.write(conversation.thinking ? "<think>" : "</think>");
   }
 
-  ReplySyntax replySyntax(bool thinking) const override {
-    return {.thought = thinking ? Thought::Open : Thought::Closed,
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
+    return {.thought = conversation.thinking ? Thought::Open : Thought::Closed,
             .thoughtOpen = {"", "<think>", newline},
             .thoughtClose = {newline, "</think>", newline},
             .callOpen = {newline, "<tool_call>"},
             .callClose = "</tool_call>",
-            .inCall = "<arg_key></arg_key><arg_value></arg_value>",
             .end = {newline, "</assistant>"}};
   }
 
@@ -172,7 +171,7 @@ private:
   }
 
   std::string defaultSystem;
-  /// Whether it is the layout of XS, in which `newline` is not empty.
+  /// Whether it is the first layout, in which `newline` is not empty.
   bool spacious;
   std::string_view newline;
 };

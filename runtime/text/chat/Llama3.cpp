@@ -40,10 +40,10 @@ public:
   explicit Llama3(const Template &source) : Llama3() {
     trims = source.matches(R"(\|\s*trim)");
     cutoff = source.match(R"(Cutting Knowledge Date: [^\n]*\n)");
+    if (cutoff.empty() ? source.has("You are ") : !source.has("Today Date: "))
+      refuseTemplate("is a Llama 3 with an unknown system header");
     if (cutoff.empty())
       return;
-    if (!source.has("Today Date: "))
-      refuseTemplate("is a Llama 3 with an unknown system header");
     if (!source.has("strftime_now"))
       fixedDate = source.match(R"(set date_string = ['"]\K[^'"]+)");
     traits.hasTools =
@@ -70,7 +70,7 @@ public:
   }
 
   // A `<|python_tag|>` before the call is dropped like any special token.
-  ReplySyntax replySyntax(bool thinking) const override {
+  ReplySyntax replySyntax(const Conversation &conversation) const override {
     return {.callOpen = {"", "{"}, .callClose = "}}", .callIsWholeReply = true};
   }
 

@@ -25,7 +25,7 @@ void checkMessages(const Traits &traits, std::span<const Message> messages) {
 Json parseTool(std::string_view text) {
   Json tool = parseObject(text, "a tool");
   const Json &name = member(member(tool, "function"), "name");
-  if (member(tool, "type") != "function" || !name.is_string() || name == "")
+  if (member(tool, "type") != "function" || !name.is_string() || plainText(name).empty())
     fail("a tool must have the type 'function' and a function with a name");
   return tool;
 }
@@ -46,9 +46,10 @@ bool chooseThinking(Thinking mode, const ChatOptions &options) {
   return wanted.value_or(mode == Thinking::Always || mode == Thinking::OnByDefault);
 }
 
-std::string_view chooseEffort(std::span<const Effort> efforts, std::string_view word) {
+std::string_view chooseEffort(const Traits &traits, std::string_view word) {
+  std::span efforts = traits.efforts;
   if (word.empty())
-    return efforts.empty() ? std::string_view() : efforts.front().text;
+    return traits.defaultEffort;
   if (auto found = std::ranges::find(efforts, word, &Effort::word); found != efforts.end())
     return found->text;
   if (efforts.empty())
@@ -74,7 +75,7 @@ std::string readJsonString(Cursor &in) {
 Conversation::Conversation(const Traits &traits, std::span<const Message> messages,
                            const ChatOptions &options)
     : turns(messages), thinking(chooseThinking(traits.thinking, options)),
-      effort(thinking ? chooseEffort(traits.efforts, options.effort) : "") {
+      effort(thinking ? chooseEffort(traits, options.effort) : "") {
   if (!options.tools.empty() && !traits.hasTools)
     fail("tools are not supported in this model's chat format");
   for (const std::string &tool : options.tools)

@@ -25,8 +25,9 @@ struct Traits {
   std::vector<std::string_view> otherEnds;
   bool hasTools = false;
   Thinking thinking = Thinking::Never;
-  /// The first is the default.
   std::vector<Effort> efforts;
+  /// What the prompt says if the model is to think and no effort is named.
+  std::string defaultEffort;
 };
 
 /// A request that a format can express, with its defaults filled in.
@@ -55,11 +56,13 @@ enum class Thought : uint8_t { Optional, Open, Closed };
 /// How a reply is laid out. A tag that the format does not have is empty.
 struct ReplySyntax {
   Thought thought = Thought::Optional;
+  /// The start of the turn, if the model may have to write that itself.
+  Tag turnOpen;
   Tag thoughtOpen;
   Tag thoughtClose;
   Tag callOpen;
   std::string_view callClose;
-  /// The markers between those two, so that they are kept even if they are special tokens.
+  /// A special token that stands between those two, and is kept where a call is only content.
   std::string_view inCall;
   bool callIsWholeReply = false;
   /// The end of the turn, if the model may spell it out.
@@ -75,7 +78,7 @@ public:
   /// Writes the conversation and asks for the reply.
   virtual void write(Prompt &prompt, const Conversation &conversation) const = 0;
 
-  virtual ReplySyntax replySyntax(bool thinking) const { return {}; }
+  virtual ReplySyntax replySyntax(const Conversation &conversation) const { return {}; }
   /// Reads from the start of `callOpen` to the end of `callClose`.
   virtual std::vector<ToolCall> readCalls(Cursor &in, std::span<const Json> tools) const {
     return {};
