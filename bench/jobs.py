@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import rows
+import serving
 from kit import CANDIDATES, Kit, call, kernel_source
 from rows import DEPTH, INDEXER, LLAMA_1B, MILLION, PROMPT, SPARSE, V41, K, key
 
@@ -130,9 +131,13 @@ def generate(kit: Kit, model: str, *weights: object) -> dict[str, float]:
     return {"start": first - driver - loading, "weights": loading, "step": step / 1e3}
 
 
-def interfaces(kit: Kit, model: str) -> Figures:
+def plain_decode_ms(kit: Kit, model: str) -> float:
     known = kit.results().get(key("decode", model, DEPTH))
-    plain = known[rows.TENON] if known else decode(kit, model)[key("decode", model, DEPTH)]
+    return known[rows.TENON] if known else decode(kit, model)[key("decode", model, DEPTH)]
+
+
+def interfaces(kit: Kit, model: str) -> Figures:
+    plain = plain_decode_ms(kit, model)
     seconds = generate(kit, model, "--random-weights", 1)
     paths = [str(kit.folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     environment = os.environ | {"LD_LIBRARY_PATH": ":".join(paths)}
@@ -142,6 +147,13 @@ def interfaces(kit: Kit, model: str) -> Figures:
         key("run", model): 100 * (1e3 * seconds["step"] / plain - 1),
         key("api", model): 100 * (float(api) / plain - 1),
     }
+
+
+def serve(kit: Kit, model: str) -> Figures:
+    plain = plain_decode_ms(kit, model)
+    (step,) = bench(kit, model, depth=DEPTH, prefill=6, repetitions=21)
+    figures = {key("verify", model): 6e3 / step["prefill_tokens_per_s"]}
+    return figures | serving.streams(kit, model, plain)
 
 
 def load(kit: Kit, model: str) -> Figures:
@@ -172,6 +184,8 @@ JOBS = [
     Job("kernel", SPARSE, partial(kernel, op="attention", depths=[32 * K])),
     *(Job("batch", model, batches) for model in rows.BATCHED),
     *(Job("interfaces", model, interfaces) for model in (V41, LLAMA_1B)),
+    *(Job("serve", model, serve) for model in rows.SERVED),
+    Job("restore", V41, serving.restore),
     Job("load", LLAMA_1B, load),
     *(Job("tune", model + CANDIDATES, tune) for model in (V41, LLAMA_1B)),
     *(

@@ -50,6 +50,7 @@ MILLION = K * K - 256
 DEPTH, PROMPT, LONG_PROMPT = 128, 8 * K, 64 * K
 BATCHES = [2, 4, 8, 16, 32]
 BATCHED = {V41: 65, LLAMA_8B: 65, LLAMA_Q4: None}
+SERVED, STREAMS = [V41, LLAMA_1B], [8, 32]
 ODD_PROMPTS = [17, 300, 3000]
 
 # For each row's key, the figure of each engine.
@@ -133,6 +134,23 @@ SECTIONS = [
             Row(key("batch", model, batch), f"{TITLES[model]}, batch {batch}", least, None, True)
             for model, least in BATCHED.items()
             for batch in BATCHES
+        ],
+    ),
+    Section(
+        "Serving",
+        [
+            *_each("serve/one", SERVED, "one stream with top-p, % slower than `bench`", 5),
+            *(
+                Row(key("serve", model, n), f"{TITLES[model]}: {n} streams, tokens/s")
+                for model in SERVED
+                for n in STREAMS
+            ),
+            *(
+                Row(key("verify", model), f"{TITLES[model]}: a step that checks five drafts, ms")
+                for model in SERVED
+            ),
+            *_each("restore", [V41], "restoring 128K tokens from a file, s", 0.2),
+            *_each("follow", [V41], "first token after 100 more, s", 0.1),
         ],
     ),
     Section(

@@ -206,8 +206,8 @@ void Compilation::lower(const CompileOptions &options) {
 void compile(const CompileOptions &options) {
   // A wrong target is reported before a model is fetched.
   parseTargets(options);
-  Compilation compilation(
-      InputOptions{options.model, options.weights, options.revision, options.taps});
+  Compilation compilation(InputOptions{options.model, options.weights, options.revision,
+                                       options.taps, options.draftHead});
   compilation.lower(options);
   if (options.emit != Emit::Artifact)
     return;
@@ -218,8 +218,10 @@ void compile(const CompileOptions &options) {
 }
 
 void synthesize(const SynthesizeOptions &options) {
-  Compilation compilation(
-      InputOptions{.model = options.model, .configOnly = true, .format = options.format});
+  Compilation compilation(InputOptions{.model = options.model,
+                                       .draftHead = options.draftHead,
+                                       .configOnly = true,
+                                       .format = options.format});
   fb::ArtifactT &artifact = compilation.artifact;
   describeInterface(compilation.model(), artifact);
   if (artifact.tokenizer.empty() && artifact.vocabulary > 0)

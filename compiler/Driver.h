@@ -26,6 +26,7 @@ struct CompileOptions {
   bool exact = false;
   bool taps = false;
   bool fp8Caches = false;
+  bool draftHead = false;
   /// A file that `tenon tune` wrote.
   std::string tuning;
   /// Whether to add the programs that `tenon tune` times.
@@ -43,6 +44,7 @@ struct SynthesizeOptions {
   std::string output;
   uint64_t seed = 0;
   bool headersOnly = false;
+  bool draftHead = false;
   /// One of `seededFormats`, or empty for what the config says.
   std::string format;
 };

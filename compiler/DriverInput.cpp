@@ -143,13 +143,16 @@ OwningOpRef<ModuleOp> loadModel(const InputOptions &options, MLIRContext &contex
                           options.taps,
                           *module,
                           artifact,
-                          artifact.gguf ? options.format : ""};
+                          artifact.gguf ? options.format : "",
+                          options.draftHead};
     models::importModel(source);
     module.get()->setAttr(kEndTokensAttr,
                           DenseI32ArrayAttr::get(&context, readEndTokens(source.config, file)));
     if (failed(verify(*module)))
       return nullptr;
   }
+  if (module && options.draftHead && llvm::hasSingleElement(module->getOps<func::FuncOp>()))
+    fail("--draft-head does not apply to '{}', which has none that Tenon supports", artifact.model);
   if (!options.revision.empty() && artifact.revision_marks.empty())
     fail("--revision does not apply to '{}', which has only one", artifact.model);
   if (module && checkpoint)

@@ -19,6 +19,7 @@ struct InputOptions {
   std::string weights;
   std::string revision;
   bool taps = false;
+  bool draftHead = false;
   /// Reads no checkpoint, and gives the weights their released types.
   bool configOnly = false;
   /// With `configOnly`: a format to give them in place of those types.

@@ -24,9 +24,10 @@ void describePorts(func::FuncOp model, fb::ArtifactT &artifact) {
   for (unsigned i = 1; i < model.getNumArguments(); ++i)
     artifact.inputs.push_back(describePort(model.getArgAttrOfType<StringAttr>(i, kNameAttr),
                                            model.getArgumentTypes()[i]));
-  for (unsigned i = 0; i < model.getNumResults(); ++i)
-    artifact.outputs.push_back(describePort(model.getResultAttrOfType<StringAttr>(i, kNameAttr),
-                                            model.getResultTypes()[i]));
+  for (auto function : model->getParentOfType<ModuleOp>().getOps<func::FuncOp>())
+    for (unsigned i = 0; i < function.getNumResults(); ++i)
+      artifact.outputs.push_back(describePort(
+          function.getResultAttrOfType<StringAttr>(i, kNameAttr), function.getResultTypes()[i]));
 
   auto logits =
       llvm::find_if(artifact.outputs, [](const auto &port) { return port->name == kLogitsName; });

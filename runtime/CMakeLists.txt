@@ -29,14 +29,18 @@ add_subdirectory(device)
 add_subdirectory(text)
 
 add_library(tenon_model STATIC
-  model/Costs.cpp
+  model/CachePool.cpp model/Costs.cpp model/Drafts.cpp
   model/Evaluate.cpp model/Executor.cpp model/Generate.cpp model/Launches.cpp model/MemoryPlan.cpp
-  model/Model.cpp model/Ports.cpp model/Profiler.cpp model/Sequence.cpp model/Uploader.cpp
-  model/Weights.cpp)
+  model/Model.cpp model/Ports.cpp model/Profiler.cpp model/Scheduler.cpp model/Sequence.cpp
+  model/Uploader.cpp model/Weights.cpp)
 target_link_libraries(tenon_model PUBLIC tenon_checkpoint tenon_machine)
+
+add_library(tenon_state STATIC state/StateFile.cpp state/StateFolder.cpp)
+target_link_libraries(tenon_state PUBLIC tenon_model PRIVATE tenon_text)
 
 # What is deployed needs only the C library of the machine that it is copied to.
 add_library(tenon_portable INTERFACE)
 target_link_options(tenon_portable INTERFACE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 
 add_subdirectory(api)
+add_subdirectory(server)

@@ -106,7 +106,9 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
-void OutputFile::commit() {
+void OutputFile::commit(bool durable) {
+  if (durable && !temporary.empty() && fsync(descriptor) != 0)
+    failOn("write", path);
   if (close(std::exchange(descriptor, -1)) != 0 ||
       (!temporary.empty() && rename(temporary.c_str(), path.c_str()) != 0))
     failOn("write", path);
@@ -121,6 +123,8 @@ MappedFile::MappedFile(const fs::path &path) {
   if (!S_ISREG(status.st_mode))
     fail("cannot read '{}': it is not a regular file", path.string());
   size = status.st_size;
+  stamp = std::format("{} {} {} {}.{};", status.st_dev, status.st_ino, size, status.st_mtim.tv_sec,
+                      status.st_mtim.tv_nsec);
   void *range = mmap(nullptr, size + kGuardBytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (range == MAP_FAILED)
     failOn("map", path);

@@ -24,7 +24,8 @@ public:
   ~OutputFile();
 
   void write(std::string_view bytes);
-  void commit();
+  /// If `durable`, its bytes reach the disk before it takes the name.
+  void commit(bool durable = false);
 
 private:
   std::filesystem::path path;
@@ -42,6 +43,9 @@ public:
   ~MappedFile();
 
   std::string_view bytes() const { return {start, size}; }
+
+  /// Differs once the file has been changed or replaced.
+  std::string stamp;
 
 private:
   char *start = nullptr;

@@ -16,6 +16,16 @@ uint64_t xxh3(std::string_view bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+struct Hasher::State : XXH3_state_t {};
+
+Hasher::Hasher() : state(std::make_shared<State>()) { XXH3_64bits_reset(state.get()); }
+
+void Hasher::add(std::string_view bytes) {
+  XXH3_64bits_update(state.get(), bytes.data(), bytes.size());
+}
+
+uint64_t Hasher::value() const { return XXH3_64bits_digest(state.get()); }
+
 std::string sha256Hex(std::string_view bytes) {
   SHA256_CTX context;
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;

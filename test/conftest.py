@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--compile-only", action="store_true", help="fill --artifacts, and run nothing")
     add("--no-compile", action="store_true", help="run the artifacts in --artifacts")
     add("--large", action="store_true", help="run the large tests on the CPU too")
+    add("--soak", type=float, default=8, help="seconds that sixteen clients keep a server busy")
     add("--real-weights", help="the Hub name or folder of SmolLM2-135M-Instruct, or a slice")
 
 

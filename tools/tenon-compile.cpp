@@ -62,6 +62,8 @@ void addCompile(CLI::App &app, CompileOptions &options) {
             "Keep attention's caches as the model does (the default), or in FP8");
   command.add_option("--weights", options.weights, "The checkpoint of a .mlir model");
   command.add_option("--revision", options.revision, "For a model whose revisions share a config");
+  command.add_flag("--draft-head", options.draftHead,
+                   "Add the model's draft head, for --draft head");
   command.add_flag("--taps", options.taps, "Also output values from inside each layer");
   command.add_flag("--candidates", options.candidates,
                    "Add other schedules for `tenon tune` to time");
@@ -89,6 +91,7 @@ void addSynth(CLI::App &app, SynthesizeOptions &options) {
   command.add_option("-o,--output", options.output, "The folder to write")->required();
   command.add_option("-s,--seed", options.seed, "The seed")->capture_default_str();
   command.add_flag("--headers-only", options.headersOnly, "Write just enough to compile from");
+  command.add_flag("--draft-head", options.draftHead, "Write the draft head's weights too");
   command.add_option("--format", options.format, "Quantized, in place of what the config says")
       ->transform(CLI::IsMember(seededFormats(), CLI::ignore_case));
   command.callback([&options] { synthesize(options); });

@@ -151,6 +151,7 @@ private:
     fb::ProgramT &program = append(result->programs);
     program.name = op.getName();
     program.max_rows = static_cast<int32_t>(op.getMaxRows());
+    program.drafts = op->hasAttr(kDraftAttr);
     if (auto candidate = op->getAttrOfType<IntegerAttr>(plan::kCandidateAttr))
       program.candidate = static_cast<int32_t>(candidate.getInt());
     if (auto choices = op->getAttrOfType<DictionaryAttr>(plan::kChoicesAttr))

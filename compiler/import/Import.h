@@ -24,6 +24,8 @@ struct Import {
   fb::ArtifactT &artifact;
   /// For a GGUF file that is yet to be made: its type or mix of types, such as `q4_k_m`.
   std::string mix;
+  /// Whether to build the draft head too. A family that does adds a function with `kDraftAttr`.
+  bool draftHead = false;
   /// Set by a family whose head is its embedding.
   bool tied = false;
 };

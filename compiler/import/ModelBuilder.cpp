@@ -7,17 +7,21 @@ using namespace tenon::shapes;
 
 namespace tenon::models {
 
-static func::FuncOp startModel(ModuleOp module) {
+static func::FuncOp startModel(ModuleOp module, int64_t draftRows) {
   auto b = OpBuilder::atBlockEnd(module.getBody());
-  FunctionType type =
-      b.getFunctionType({b.getType<StepType>(0), RankedTensorType::get(kRows, b.getI32Type())}, {});
-  auto model = func::FuncOp::create(b, NameLoc::get(b.getStringAttr("model")), "model", type);
+  FunctionType type = b.getFunctionType(
+      {b.getType<StepType>(draftRows), RankedTensorType::get(kRows, b.getI32Type())}, {});
+  StringRef name = draftRows > 0 ? "draft" : "model";
+  auto model = func::FuncOp::create(b, NameLoc::get(b.getStringAttr(name)), name, type);
+  if (draftRows > 0)
+    model->setAttr(kDraftAttr, b.getUnitAttr());
   model.addEntryBlock();
   model.setArgAttr(1, kNameAttr, b.getStringAttr("tokens"));
   return model;
 }
 
-ModelBuilder::ModelBuilder(Import &source) : ModelBuilder(source, startModel(source.module)) {}
+ModelBuilder::ModelBuilder(Import &source, int64_t draftRows)
+    : ModelBuilder(source, startModel(source.module, draftRows)) {}
 
 ModelBuilder::ModelBuilder(Import &source, func::FuncOp model)
     : Algebra(model), source(source), bf16(getBF16Type()), f32(getF32Type()), i32(getI32Type()),
@@ -37,14 +41,14 @@ void ModelBuilder::layer(const std::string &name, function_ref<void()> body) {
 }
 
 Value ModelBuilder::tap(StringRef name, Value value) {
-  if (!source.taps)
+  if (!source.taps || model->hasAttr(kDraftAttr))
     return value;
   Value shown;
   if (auto selection = dyn_cast<SelectionType>(value.getType()))
     shown = make<ToTensorOp>(tensorOf({kRows, selection.getCount()}, i32), value);
   else
     shown = convert(value, algebra::widen(elementTypeOf(value)));
-  taps.emplace_back(qualified(name), shown);
+  output(qualified(name), shown);
   return value;
 }
 
@@ -69,11 +73,15 @@ static void yieldWhatEscapes(LayerOp layer) {
 
 void ModelBuilder::finish(Value logits, int64_t maxContext) {
   source.module->setAttr(kMaxContextAttr, getI64IntegerAttr(maxContext));
-  taps.insert(taps.begin(), {"logits", logits});
-  auto results = llvm::to_vector(llvm::make_second_range(taps));
+  outputs.insert(outputs.begin(), {"logits", logits});
+  finish();
+}
+
+void ModelBuilder::finish() {
+  auto results = llvm::to_vector(llvm::make_second_range(outputs));
   func::ReturnOp::create(*this, results);
   model.setFunctionType(getFunctionType(model.getArgumentTypes(), ValueRange(results).getTypes()));
-  model.setAllResultAttrs(llvm::map_to_vector(llvm::make_first_range(taps), [&](StringRef name) {
+  model.setAllResultAttrs(llvm::map_to_vector(llvm::make_first_range(outputs), [&](StringRef name) {
     return getDictionaryAttr(getNamedAttr(kNameAttr, getStringAttr(name)));
   }));
   for (LayerOp layer : llvm::make_early_inc_range(model.getOps<LayerOp>()))

@@ -36,7 +36,8 @@ struct Storage {
 /// Builds the function of a language model. Activations are bfloat16 unless a call says otherwise.
 class ModelBuilder : public algebra::Algebra {
 public:
-  explicit ModelBuilder(Import &source);
+  /// With `draftRows`, it builds a draft of so many tokens for the model that has been built.
+  explicit ModelBuilder(Import &source, int64_t draftRows = 0);
 
 protected:
   static std::string layerName(int64_t index) { return "layers." + std::to_string(index); }
@@ -44,7 +45,10 @@ protected:
   void layer(const std::string &name, llvm::function_ref<void()> body);
   /// If taps were asked for, the model also returns `value`, under the current layer's name.
   Value tap(llvm::StringRef name, Value value);
+  void output(std::string name, Value value) { outputs.emplace_back(std::move(name), value); }
   void finish(Value logits, int64_t maxContext);
+  /// Returns the outputs.
+  void finish();
 
   // Weights and declarations: ModelStorage.cpp.
 
@@ -65,6 +69,8 @@ protected:
   mlir::FlatSymbolRefAttr rowSpace(llvm::StringRef name, int64_t ratio);
   /// These declare a cache of the current layer, commit `rows` to it and return the view.
   Value ring(llvm::StringRef name, Value rows, int64_t window, const Storage &storage = {});
+  /// For a draft: rows that are not kept, after those of the layer's ring, if the model has one.
+  Value scratch(llvm::StringRef name, Value rows, int64_t window);
   Value append(llvm::StringRef name, Value rows, mlir::FlatSymbolRefAttr space,
                const Storage &storage = {});
 
@@ -121,7 +127,7 @@ private:
 
   mlir::func::FuncOp model;
   std::string currentLayer = "model";
-  llvm::SmallVector<std::pair<std::string, Value>> taps;
+  llvm::SmallVector<std::pair<std::string, Value>> outputs;
 };
 
 } // namespace tenon::models

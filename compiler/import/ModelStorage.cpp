@@ -87,6 +87,16 @@ Value ModelBuilder::ring(StringRef name, Value rows, int64_t window, const Stora
   return commit(name, rows, nullptr, window, storage);
 }
 
+Value ModelBuilder::scratch(StringRef name, Value rows, int64_t window) {
+  auto symbol = FlatSymbolRefAttr::get(getStringAttr(qualified(name)));
+  Value view = source.module.lookupSymbol(symbol)
+                   ? CommitOp::create(*this, named(name), getType<ViewType>(symbol), rows, symbol,
+                                      model.getArgument(0))
+                   : ring(name, rows, window);
+  view.getDefiningOp<CommitOp>().setScratch(true);
+  return view;
+}
+
 Value ModelBuilder::append(StringRef name, Value rows, FlatSymbolRefAttr space,
                            const Storage &storage) {
   return commit(name, rows, space, 0, storage);

@@ -125,6 +125,12 @@ Value Algebra::reshape(Value rows, ArrayRef<int64_t> shape) {
   return tensor::CollapseShapeOp::create(*this, rows, *groups);
 }
 
+Value Algebra::concat(ValueRange parts) {
+  if (parts.size() == 1)
+    return parts[0];
+  return tensor::ConcatOp::create(*this, std::ssize(shapeOf(parts[0])) - 1, parts);
+}
+
 Value Algebra::slice(Value rows, int64_t axis, int64_t from, int64_t count) {
   if (count == shapeOf(rows)[axis])
     return rows;

@@ -77,6 +77,8 @@ public:
 
   mlir::Value convert(mlir::Value rows, mlir::Type element);
   mlir::Value reshape(mlir::Value rows, llvm::ArrayRef<int64_t> shape);
+  /// Along the last axis.
+  mlir::Value concat(mlir::ValueRange parts);
   mlir::Value slice(mlir::Value rows, int64_t axis, int64_t from, int64_t count);
 
   template <typename Element>

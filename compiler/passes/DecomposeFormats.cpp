@@ -112,7 +112,7 @@ Decomposer::Results Decomposer::expand(CommitOp op) {
     planes = {encode(blocks, format), blocks.scales};
   }
   return {CommitOp::create(*this, op.getType(), planes, op.getCacheAttr(), op.getStep(),
-                           op.getInPlaceAttr(), op.getStagedAttr())};
+                           op.getInPlaceAttr(), op.getStagedAttr(), op.getScratchAttr())};
 }
 
 } // namespace tenon::algebra

@@ -159,16 +159,12 @@ Value Decomposer::bestIndices(Value scores, Value bias, int64_t count) {
   Type i32 = getI32Type();
   Type i64 = getI64Type();
   int64_t last = widthOf(scores) - 1;
-  // A key orders as its score does, and then in favor of the lower index, so no two are equal.
+  // No two keys are equal.
   SmallVector<Read> terms{scores};
   if (bias)
     terms.emplace_back(bias);
   Value keys = map(typeOf(scores).clone(i64), terms, [&](ArrayRef<Scalar> in) {
-    Scalar number =
-        (bias ? in[0] + in[1] : in[0]).atLeast(-std::numeric_limits<double>::infinity());
-    Scalar bits = where(number.equals(0.0), number.constant(0.0), number).bitcast(i32);
-    Scalar ordered = bits ^ ((bits >> 31) & INT32_MAX);
-    return (ordered.to(i64) << 32) + (bits.constant(last) - bits.index(1)).to(i64);
+    return rankKey(bias ? in[0] + in[1] : in[0], in[0].index(1), last);
   });
   SmallVector<Read> winners{reduce(Fold::Max, shapeOf(keys), i64, {keys}, identity)};
   while (std::ssize(winners) < count)
@@ -178,8 +174,7 @@ Value Decomposer::bestIndices(Value scores, Value bias, int64_t count) {
 
   // A winner goes to the slot that counts the winners with a lower index.
   return map(tensorOf({kRows, count}, i32), winners, [&](ArrayRef<Scalar> best) {
-    auto indices =
-        llvm::map_to_vector(best, [&](Scalar key) { return (key.constant(last) - key).to(i32); });
+    auto indices = llvm::map_to_vector(best, [&](Scalar key) { return indexOfKey(key, last); });
     Scalar slot = best[0].index(1);
     Scalar chosen = indices[0];
     for (Scalar index : llvm::drop_begin(indices)) {

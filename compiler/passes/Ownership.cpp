@@ -44,6 +44,11 @@ private:
       return withDeclaration(blame(commit) << " commits to " << commit.getCacheAttr()
                                            << ", which belongs to " << cache.getOwnerAttr(),
                              cache);
+    if (commit->getParentOfType<func::FuncOp>()->hasAttr(kDraftAttr) && !commit.getScratch())
+      return withDeclaration(blame(commit)
+                                 << " would keep a draft's rows in " << commit.getCacheAttr()
+                                 << ": the commit must be 'scratch'",
+                             cache);
     auto [first, isFirst] = commits.try_emplace(cache, commit);
     if (isFirst)
       return success();
@@ -69,8 +74,10 @@ private:
     }
     if (auto flush = dyn_cast<FlushOp>(reader)) {
       flushes[cache] = flush;
-      if (CommitOp commit = commits[cache]; !commit.getStaged()) {
-        InFlightDiagnostic error = blame(flush) << " flushes rows that were not staged";
+      if (CommitOp commit = commits[cache]; !commit.getStaged() || commit.getScratch()) {
+        InFlightDiagnostic error = blame(flush)
+                                   << " flushes rows that "
+                                   << (commit.getScratch() ? "are scratch" : "were not staged");
         error.attachNote(commit.getLoc()) << "the commit is here";
         return error;
       }

@@ -122,4 +122,16 @@ Scalar where(Scalar condition, Scalar yes, Scalar::Operand no) {
   return condition.make<SelectOp>(condition.get(), first, no.beside(yes));
 }
 
+Scalar rankKey(Scalar number, Scalar index, int64_t last) {
+  mlir::Builder b(number.get().getContext());
+  number = number.atLeast(-std::numeric_limits<double>::infinity());
+  Scalar bits = where(number.equals(0.0), number.constant(0.0), number).bitcast(b.getI32Type());
+  Scalar ordered = bits ^ ((bits >> 31) & INT32_MAX);
+  return (ordered.to(b.getI64Type()) << 32) + (bits.constant(last) - index).to(b.getI64Type());
+}
+
+Scalar indexOfKey(Scalar key, int64_t last) {
+  return (key.constant(last) - key).to(mlir::IntegerType::get(key.get().getContext(), 32));
+}
+
 } // namespace tenon::algebra

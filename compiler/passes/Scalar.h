@@ -107,6 +107,10 @@ inline Scalar cos(Scalar x) { return x.apply<mlir::math::CosOp>(); }
 inline Scalar sigmoid(Scalar x) { return x.constant(1.0) / (exp(-x) + 1.0); }
 /// Above 20 it is the identity in float32, and the exponential would soon overflow.
 inline Scalar softplus(Scalar x) { return where(x > 20.0, x.wide(), log1p(exp(x))); }
+/// An `i64` that orders as `number` does, and among equals puts the lowest index, up to `last`, on
+/// top. A NaN counts as minus infinity.
+Scalar rankKey(Scalar number, Scalar index, int64_t last);
+Scalar indexOfKey(Scalar key, int64_t last);
 inline Scalar copySign(Scalar magnitude, Scalar sign) {
   return sign.make<mlir::math::CopySignOp>(magnitude.wide().get(), sign.wide().get());
 }

@@ -48,12 +48,13 @@ void chooseRingWrites(func::FuncOp function, int64_t rows, const SymbolTable &sy
     auto cache = symbols.lookup<CacheOp>(commit.getCache());
     if (!cache.isRing() || commit.getInPlace())
       continue;
-    if (!commit.getStaged() && rows > 0 && cache.getCapacity() >= cache.getWindow() - 1 + rows) {
+    if (!commit.getStaged() && !commit.getScratch() && rows > 0 &&
+        cache.getCapacity() >= cache.getWindow() - 1 + rows) {
       commit.setInPlace(true);
       continue;
     }
     commit.setStaged(true);
-    if (llvm::none_of(commit->getUsers(), llvm::IsaPred<FlushOp>))
+    if (!commit.getScratch() && llvm::none_of(commit->getUsers(), llvm::IsaPred<FlushOp>))
       flushes.emplace_back(commit, lastReader(commit));
   }
   OpBuilder builder(function);
@@ -78,6 +79,12 @@ struct SpecializeStepsPass : impl::SpecializeStepsPassBase<SpecializeStepsPass> 
     replaceResultsByOutputs(model);
 
     SymbolTable symbols(getOperation());
+    for (auto draft : getOperation().getOps<func::FuncOp>()) {
+      if (draft == model)
+        continue;
+      replaceResultsByOutputs(draft);
+      chooseRingWrites(draft, 0, symbols);
+    }
     OpBuilder builder(model);
     for (int64_t limit : rows) {
       auto function = cast<func::FuncOp>(builder.clone(*model));

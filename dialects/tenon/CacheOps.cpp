@@ -83,7 +83,10 @@ LogicalResult CommitOp::verifySymbolUses(SymbolTableCollection &symbols) {
       .that(getType().getCache() == getCacheAttr(), "must give a view of the cache that it writes")
       .that(!getInPlace() || !getStaged(), "cannot be both 'in_place' and 'staged'")
       .that(cache.isRing() || (!getInPlace() && !getStaged()),
-            "can be 'in_place' or 'staged' only for a ring");
+            "can be 'in_place' or 'staged' only for a ring")
+      .that(!getScratch() ||
+                (cache.isRing() && !getInPlace() && getStep().getType().getMaxRows() > 0),
+            "can be 'scratch' only for a ring, not in place, in a step with a limit on its rows");
   if (failed(checks) || !getInPlace())
     return checks;
   return verifyRoom(*this, cache);

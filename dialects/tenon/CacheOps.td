@@ -76,13 +76,17 @@ def Tenon_CommitOp : Tenon_Op<"commit", [Tenon_UsesSymbols]> {
     row still sees `window - 1` older ones. A `staged` commit leaves the ring alone until
     `tenon.flush`, and readers see the old ring and the staged rows. With neither, the compiler
     chooses.
+
+    `scratch` rows are staged and never flushed, so the ring stays as it was. Attention through
+    such a view is not causal: each row sees all of its sequence's rows in this step, and the
+    `window - 1` positions before the first of them.
   }];
   let arguments = (ins Variadic<Tenon_Rows>:$rows, FlatSymbolRefAttr:$cache, Tenon_StepType:$step,
-                       UnitAttr:$in_place, UnitAttr:$staged);
+                       UnitAttr:$in_place, UnitAttr:$staged, UnitAttr:$scratch);
   let results = (outs Tenon_ViewType:$view);
   let assemblyFormat = [{
-    $rows `into` $cache `at` $step (`in_place` $in_place^)? (`staged` $staged^)? attr-dict `:`
-    functional-type(operands, results)
+    $rows `into` $cache `at` $step (`in_place` $in_place^)? (`staged` $staged^)?
+    (`scratch` $scratch^)? attr-dict `:` functional-type(operands, results)
   }];
 }
 

@@ -22,6 +22,10 @@ constexpr llvm::StringLiteral kReachAttr = "tenon.reach";
 /// A string on the arguments and results of a model.
 constexpr llvm::StringLiteral kNameAttr = "tenon.name";
 
+/// A unit on a second function, which proposes the next tokens and changes no cache. Its step has
+/// as many rows as it proposes, and each holds the last token drawn. See docs/models.md.
+constexpr llvm::StringLiteral kDraftAttr = "tenon.draft";
+
 /// On the module: the most tokens in a sequence, an `i64`, and the ids that end one.
 constexpr llvm::StringLiteral kMaxContextAttr = "tenon.max_context";
 constexpr llvm::StringLiteral kEndTokensAttr = "tenon.end_tokens";

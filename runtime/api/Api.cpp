@@ -4,6 +4,7 @@
 #include "runtime/model/Generate.h"
 #include "runtime/model/Ports.h"
 #include "runtime/model/Text.h"
+#include "runtime/state/StateFile.h"
 #include "runtime/text/Detokenizer.h"
 
 #include <cstdlib>
@@ -11,6 +12,8 @@
 using namespace tenon;
 
 namespace {
+
+constexpr int64_t kSnapshots = 4;
 
 /// What a model's handle and its sequences share.
 struct Loaded {
@@ -24,10 +27,15 @@ struct Loaded {
     return *parsedTokenizer;
   }
 
+  const Identity &identity() {
+    return knownIdentity ? *knownIdentity : knownIdentity.emplace(model);
+  }
+
   std::unique_ptr<fb::ArtifactT> artifact;
   Model model;
   std::string deviceName;
   std::optional<Tokenizer> parsedTokenizer;
+  std::optional<Identity> knownIdentity;
   bool running = false;
 };
 
@@ -62,6 +70,7 @@ struct tenon_sequence {
   std::shared_ptr<Loaded> loaded;
   Sequence state;
   std::string logits;
+  DraftOptions drafts;
 };
 
 namespace {
@@ -109,7 +118,9 @@ ModelOptions convert(const tenon_model_options &from) {
           .limits = {.context = from.context,
                      .sequences = from.max_sequences == 0 ? 1 : from.max_sequences,
                      .chunk = from.chunk,
-                     .slabBytes = from.slab_bytes}};
+                     .outputRows = kMostDrafts + 1,
+                     .slabBytes = from.slab_bytes,
+                     .snapshots = kSnapshots}};
 }
 
 tenon_stop convert(Stop stop) {
@@ -121,6 +132,7 @@ tenon_stop convert(Stop stop) {
   case Stop::Context:
     return TENON_STOP_CONTEXT;
   case Stop::Caller:
+  case Stop::NotFinite:
     break;
   }
   return TENON_STOP_CALLBACK;
@@ -164,10 +176,13 @@ Stop stream(tenon_sequence &sequence, std::span<const int32_t> prompt,
                   prompt,
                   options.max_tokens,
                   {options.temperature, options.top_p, options.top_k, options.seed}};
+  request.drafter = makeDrafter(loaded.model, sequence.drafts.kind);
+  request.mostDrafts = sequence.drafts.most;
   if (!options.ignore_eos) {
     request.endTokens = loaded.artifact->end_tokens;
     if (options.chat)
-      request.endTokens.push_back(loadChatFormat(*loaded.artifact, loaded.tokenizer()).endOfTurn());
+      request.endTokens.append_range(
+          loadChatFormat(*loaded.artifact, loaded.tokenizer()).endTokens());
   }
   std::optional<Detokenizer> detokenizer;
   if (!loaded.artifact->tokenizer.empty())
@@ -233,6 +248,65 @@ tenon_error *tenon_sequence_create(tenon_model *model, tenon_sequence **sequence
 void tenon_sequence_destroy(tenon_sequence *sequence) { delete sequence; }
 
 int64_t tenon_sequence_length(const tenon_sequence *sequence) { return sequence->state.length(); }
+
+const int32_t *tenon_sequence_tokens(const tenon_sequence *sequence) {
+  return sequence->state.tokens().data();
+}
+
+tenon_error *tenon_sequence_fork(tenon_sequence *sequence, int64_t length, tenon_sequence **fork) {
+  return guarded([&] {
+    *given(fork, "fork") = nullptr;
+    Running running(*given(sequence, "sequence")->loaded);
+    auto made = std::make_unique<tenon_sequence>(tenon_model{sequence->loaded});
+    made->state.copyFrom(sequence->state);
+    rewind(made->state, length);
+    *fork = made.release();
+  });
+}
+
+tenon_error *tenon_sequence_rewind(tenon_sequence *sequence, int64_t length) {
+  return guarded([&] {
+    Running running(*given(sequence, "sequence")->loaded);
+    rewind(sequence->state, length);
+  });
+}
+
+tenon_error *tenon_sequence_reuse(tenon_sequence *sequence, const int32_t *tokens, size_t count) {
+  return guarded([&] {
+    Running running(*given(sequence, "sequence")->loaded);
+    sequence->state.recall(givenSpan(tokens, count, "tokens"));
+  });
+}
+
+tenon_error *tenon_sequence_save(tenon_sequence *sequence, const char *path) {
+  return guarded([&] {
+    Loaded &loaded = *given(sequence, "sequence")->loaded;
+    Running running(loaded);
+    sequence->state.checkSettled();
+    saveState(loaded.model, loaded.identity(), sequence->state.state(), {}, given(path, "path"));
+  });
+}
+
+tenon_error *tenon_sequence_load(tenon_sequence *sequence, const char *path) {
+  return guarded([&] {
+    Loaded &loaded = *given(sequence, "sequence")->loaded;
+    Running running(loaded);
+    append(sequence->state,
+           StateFile(given(path, "path")).restore(sequence->state, loaded.identity()));
+  });
+}
+
+tenon_error *tenon_sequence_set_draft(tenon_sequence *sequence, tenon_draft kind, int32_t most) {
+  return guarded([&] {
+    Model &model = given(sequence, "sequence")->loaded->model;
+    if (static_cast<unsigned>(kind) > TENON_DRAFT_HEAD)
+      fail("the kind of draft {} is unknown", static_cast<int>(kind));
+    DraftOptions drafts{static_cast<DraftKind>(kind), most == 0 ? DraftOptions().most : most};
+    if (makeDrafter(model, drafts.kind))
+      checkDraftLength(model, drafts.most);
+    sequence->drafts = drafts;
+  });
+}
 
 int32_t tenon_argmax(tenon_logits logits) {
   if (logits.count == 0)

@@ -5,5 +5,5 @@ set_target_properties(libtenon PROPERTIES
   PUBLIC_HEADER tenon.h LINK_DEPENDS ${exports})
 target_compile_definitions(libtenon PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_include_directories(libtenon INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(libtenon PRIVATE tenon_model tenon_text tenon_portable)
+target_link_libraries(libtenon PRIVATE tenon_state tenon_text tenon_portable)
 target_link_options(libtenon PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)

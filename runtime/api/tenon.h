@@ -64,6 +64,28 @@ tenon_error *tenon_sequence_create(tenon_model *model, tenon_sequence **sequence
 void tenon_sequence_destroy(tenon_sequence *sequence);
 int64_t tenon_sequence_length(const tenon_sequence *sequence);
 
+/* Borrowed until the next call on the sequence. There are as many as its length. */
+const int32_t *tenon_sequence_tokens(const tenon_sequence *sequence);
+
+/* A new sequence with the first `length` tokens of another. The two share what memory they can. */
+tenon_error *tenon_sequence_fork(tenon_sequence *sequence, int64_t length, tenon_sequence **fork);
+/* Forgets the tokens from `length` on. Both calls compute again whatever the caches have lost. */
+tenon_error *tenon_sequence_rewind(tenon_sequence *sequence, int64_t length);
+/* Makes it the longest prefix of `tokens` that needs no computing, from what it holds itself or
+ * from the model's snapshots of recent sequences. Its length then says where to go on. */
+tenon_error *tenon_sequence_reuse(tenon_sequence *sequence, const int32_t *tokens, size_t count);
+
+/* The file appears whole or not at all. A model's first save or load hashes its weights. */
+tenon_error *tenon_sequence_save(tenon_sequence *sequence, const char *path);
+/* Replaces what the sequence holds. A file of another model is refused. */
+tenon_error *tenon_sequence_load(tenon_sequence *sequence, const char *path);
+
+typedef enum { TENON_DRAFT_NONE, TENON_DRAFT_LOOKUP, TENON_DRAFT_HEAD } tenon_draft;
+
+/* Has `tenon_generate` guess up to `most` tokens ahead, or with 0 the default. That changes only
+ * its speed. */
+tenon_error *tenon_sequence_set_draft(tenon_sequence *sequence, tenon_draft kind, int32_t most);
+
 /* Of a sequence's last token. Borrowed until the next call on that sequence. */
 typedef struct {
   const float *values;

@@ -77,6 +77,13 @@ Checkpoint::Checkpoint(const fs::path &path) : path(path) {
          parts.dump(), parts.dump());
 }
 
+std::string Checkpoint::stamp() const {
+  std::string all;
+  for (const Shard &shard : shards)
+    all += shard.file.stamp;
+  return all;
+}
+
 void Checkpoint::addShard(const fs::path &file) {
   Shard &shard = shards.emplace_back(file);
   std::string_view bytes = shard.file.bytes();

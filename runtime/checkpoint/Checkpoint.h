@@ -34,6 +34,10 @@ public:
 
   const std::unordered_map<std::string, StoredTensor> &tensors() const { return byName; }
 
+  const std::filesystem::path &location() const { return path; }
+  /// Differs once any of its files has been changed or replaced.
+  std::string stamp() const;
+
   /// Null if there is no such tensor.
   const StoredTensor *find(const std::string &name) const;
 

@@ -48,12 +48,17 @@ Work workOf(const fb::TargetT &target, const PlacedLaunch &launch, Step step) {
   return work;
 }
 
+double storedBytes(const fb::TargetT &target, Step step) {
+  int32_t rows = countRows(step);
+  double bytes = 0;
+  for (const auto &launch : pickProgram(target, rows).launches)
+    bytes += workOf(target, {launch.get(), 0, rows}, step).storedBytes;
+  return bytes;
+}
+
 int64_t decodeBytes(const fb::TargetT &target, int64_t batch, int64_t length) {
   std::vector<StepPart> step(batch, {.start = static_cast<int32_t>(length - 1), .rows = 1});
-  double bytes = 0;
-  for (const auto &launch : pickProgram(target, batch).launches)
-    bytes += workOf(target, {launch.get(), 0, static_cast<int32_t>(batch)}, step).storedBytes;
-  return std::llround(bytes);
+  return std::llround(storedBytes(target, step));
 }
 
 } // namespace tenon

@@ -15,7 +15,10 @@ struct Work {
 
 Work workOf(const fb::TargetT &target, const PlacedLaunch &launch, Step step);
 
-/// Bytes of weights and caches that a decode step reads when `batch` sequences have this length.
+/// Bytes of weights and caches that a step of few rows reads.
+double storedBytes(const fb::TargetT &target, Step step);
+
+/// The same for a decode step, when `batch` sequences have this length.
 int64_t decodeBytes(const fb::TargetT &target, int64_t batch, int64_t length);
 
 } // namespace tenon

@@ -18,6 +18,14 @@ void checkFeeds(const Model &model, std::span<const Feed> feeds) {
   }
 }
 
+/// A file need not align them.
+std::vector<int32_t> tokensOf(const Feed &feed) {
+  std::vector<int32_t> tokens(feed.rows);
+  std::copy_n(feed.inputs[0], tokens.size() * sizeof(int32_t),
+              reinterpret_cast<char *>(tokens.data()));
+  return tokens;
+}
+
 /// Gathers rows into steps, and runs each when it is full.
 class Batcher {
 public:
@@ -68,10 +76,9 @@ private:
 
   void addPart(size_t index, int32_t rows, int32_t unwanted) {
     const Feed &feed = feeds[index];
-    StepPart part = feed.sequence->advance(rows);
-    auto lastKnown = static_cast<int32_t>(part.start + rowsLeft(index) - 1);
-    part.firstOutput = part.start + unwanted;
-    part.firstWanted = std::min(part.firstOutput, lastKnown);
+    int32_t start = feed.sequence->length();
+    StepPart part = feed.sequence->advance(rows, start + unwanted,
+                                           static_cast<int32_t>(start + rowsLeft(index)));
     part.sampling = feed.sampling;
     for (size_t port = 0; port < feed.inputs.size(); ++port)
       part.inputs.push_back(feed.inputs[port] +
@@ -111,6 +118,8 @@ std::vector<FeedOutputs> evaluate(Model &model, std::span<const Feed> feeds,
   int64_t longest = 0;
   for (const Feed &feed : feeds) {
     feed.sequence->unsettled = true;
+    if (isLanguageModel(model.artifact))
+      feed.sequence->noteTokens(tokensOf(feed));
     longest = std::max(longest, feed.rows);
   }
   while (longest > 0) {
@@ -122,10 +131,28 @@ std::vector<FeedOutputs> evaluate(Model &model, std::span<const Feed> feeds,
     batcher.flush();
     longest -= size;
   }
+  for (const Feed &feed : feeds)
+    if (feed.rows > kMostDrafts)
+      model.pool.keep(feed.sequence->state());
   model.device->finish();
   for (const Feed &feed : feeds)
     feed.sequence->unsettled = false;
   return batcher.takeResults();
+}
+
+void append(Sequence &sequence, std::span<const int32_t> tokens) {
+  Feed feed = feedTokens(sequence, tokens, 0);
+  evaluate(sequence.model(), {&feed, 1}, {});
+}
+
+void rewind(Sequence &sequence, int64_t length) {
+  requireTokenInput(sequence.model().artifact);
+  sequence.checkSettled();
+  if (length < 0 || length > sequence.length())
+    fail("cannot go back to {} tokens: the sequence holds {}", length, sequence.length());
+  std::vector tokens(std::from_range, sequence.tokens().first(length));
+  sequence.recall(tokens);
+  append(sequence, std::span(tokens).subspan(sequence.length()));
 }
 
 } // namespace tenon

@@ -30,4 +30,11 @@ std::vector<FeedOutputs> evaluate(Model &model, std::span<const Feed> feeds,
                                   std::span<const size_t> ports,
                                   std::span<const int64_t> schedule = {});
 
+/// Feeds tokens whose outputs are not wanted.
+void append(Sequence &sequence, std::span<const int32_t> tokens);
+
+/// Goes back to any length. What the rings have lost is computed again, from the latest snapshot
+/// before that point.
+void rewind(Sequence &sequence, int64_t length);
+
 } // namespace tenon

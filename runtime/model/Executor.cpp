@@ -23,7 +23,7 @@ Executor::Executor(const fb::ArtifactT &artifact, const fb::TargetT &target, con
     : artifact(artifact), target(target), plan(plan), device(device), weights(weights),
       pageTable(device.allocate(plan.pageTable)), arena(device.allocate(plan.arena)),
       slab(device.allocate(plan.slab)), signals(device.allocate(plan.signals)),
-      notes(device.allocate(plan.notes)), pageStaging(device.allocateStaging(plan.pageTable)),
+      notes(device.allocate(plan.notes)), pageNumbers(plan.slots() * plan.pagesPerSequence),
       stepStaging(device.allocateStaging(plan.step / kStepsInFlight)),
       readStaging(device.allocateStaging(kReadStagingBytes)) {
   for (const auto &cache : artifact.caches) {
@@ -40,7 +40,7 @@ Executor::Executor(const fb::ArtifactT &artifact, const fb::TargetT &target, con
   for (Stage &stage : stages)
     stage = {device.allocate(plan.step / kStepsInFlight),
              sampledPort ? device.allocate(plan.limits.outputRows * kTokenBytes) : nullptr,
-             device.makeEvent()};
+             device.allocateStaging(plan.pageTable), device.makeEvent()};
   device.finish();
 }
 
@@ -48,13 +48,13 @@ char *Executor::output(size_t port) const {
   return port == sampledPort ? newest->sampled.get() : outputs[port].get();
 }
 
-Event &Executor::enqueue(Step step) {
+Event &Executor::enqueue(Step step, const fb::ProgramT &program) {
   int32_t rows = countRows(step);
-  const fb::ProgramT &program = pickProgram(target, rows, candidate);
   int64_t capacity = rowCapacity(program, rows);
   char *sampled = newest->sampled.get();
   newest = newest == &stages.back() ? stages.data() : newest + 1;
   newest->done->wait();
+  uploadPages();
   uploadStep(step, capacity);
 
   Binding binding{&program, rows, newest};
@@ -191,13 +191,23 @@ char *Executor::address(const fb::Buffer &buffer, const StepLayout &layout,
   fail("buffer space {} is unknown", static_cast<int>(buffer.space()));
 }
 
-void Executor::mapPages(int32_t slot, int64_t first, std::span<const int32_t> pages) {
-  // The staging mirrors the table. An entry changes only when its slot has a new sequence, and by
-  // then no step of the old one is queued.
-  int64_t offset = (slot * plan.pagesPerSequence + first) * int64_t{sizeof(int32_t)};
-  std::memcpy(pageStaging.get() + offset, pages.data(), pages.size_bytes());
-  device.upload(pageTable.get() + offset, pageStaging.get() + offset,
-                static_cast<int64_t>(pages.size_bytes()));
+void Executor::mapPages(int32_t slot, std::span<const int32_t> pages, size_t first) {
+  if (first == pages.size())
+    return;
+  auto entries =
+      std::span(pageNumbers).subspan(slot * plan.pagesPerSequence + first, pages.size() - first);
+  std::ranges::copy(pages.subspan(first), entries.begin());
+  changedPages.push_back(entries);
+}
+
+void Executor::uploadPages() {
+  for (std::span<const int32_t> entries : changedPages) {
+    size_t offset = (entries.data() - pageNumbers.data()) * sizeof(int32_t);
+    char *staging = newest->pageStaging.get() + offset;
+    std::memcpy(staging, entries.data(), entries.size_bytes());
+    device.upload(pageTable.get() + offset, staging, static_cast<int64_t>(entries.size_bytes()));
+  }
+  changedPages.clear();
 }
 
 void Executor::read(const char *from, int64_t size, std::string &bytes) {

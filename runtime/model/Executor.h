@@ -16,10 +16,13 @@ public:
 
   /// Returns without waiting for the step, and with no further need of its inputs. The event marks
   /// its end. It, and the tokens that the step samples, last for `kStepsInFlight` steps.
-  Event &enqueue(Step step);
+  Event &enqueue(Step step) {
+    return enqueue(step, pickProgram(target, countRows(step), candidate));
+  }
+  Event &enqueue(Step step, const fb::ProgramT &program);
 
-  /// Enters page numbers in a slot's part of the page table, from its page `first` on.
-  void mapPages(int32_t slot, int64_t first, std::span<const int32_t> pages);
+  /// Enters a slot's pages in the page table, from its page `first` on, for the steps to come.
+  void mapPages(int32_t slot, std::span<const int32_t> pages, size_t first);
 
   /// Waits for the queue, and appends device memory to `bytes`.
   void read(const char *from, int64_t size, std::string &bytes);
@@ -39,6 +42,8 @@ private:
     Memory step;
     /// For a language model.
     Memory sampled;
+    /// Holds the page table's changes until the queue reaches them.
+    Memory pageStaging;
     std::unique_ptr<Event> done;
   };
 
@@ -54,6 +59,7 @@ private:
     auto operator<=>(const Binding &) const = default;
   };
 
+  void uploadPages();
   void uploadStep(Step step, int64_t capacity);
   void copySampledTokens(Step step, char *tokens, const char *sampled);
   void run(Step step, Binding binding);
@@ -72,7 +78,11 @@ private:
   std::optional<size_t> sampledPort;
   Memory pageTable, arena, slab, signals, notes;
 
-  Memory pageStaging, stepStaging, readStaging;
+  /// The page table as the next step must see it, and its stretches that the device lacks.
+  std::vector<int32_t> pageNumbers;
+  std::vector<std::span<const int32_t>> changedPages;
+
+  Memory stepStaging, readStaging;
   std::array<Stage, kStepsInFlight> stages;
   Stage *newest = stages.data();
 

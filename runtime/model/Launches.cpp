@@ -34,14 +34,20 @@ int64_t countBlocks(const fb::LaunchT &launch, int64_t rows) {
 
 const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows, int candidate) {
   auto first = std::ranges::find_if(target.programs, [&](const auto &program) {
-    return program->max_rows == 0 || rows <= program->max_rows;
+    return !program->drafts && (program->max_rows == 0 || rows <= program->max_rows);
   });
   if (first == target.programs.end())
     fail("the artifact has no program for a step of {} rows", rows);
   auto other = std::find_if(first, target.programs.end(), [&](const auto &program) {
-    return program->max_rows == (*first)->max_rows && program->candidate == candidate;
+    return !program->drafts && program->max_rows == (*first)->max_rows &&
+           program->candidate == candidate;
   });
   return other == target.programs.end() ? **first : **other;
+}
+
+const fb::ProgramT *draftProgram(const fb::TargetT &target) {
+  auto found = std::ranges::find_if(target.programs, &fb::ProgramT::drafts);
+  return found == target.programs.end() ? nullptr : found->get();
 }
 
 std::vector<PlacedLaunch> placeLaunches(const fb::ProgramT &program, Step step, int32_t span,

@@ -9,6 +9,9 @@ namespace tenon {
 /// The first program that takes this many rows, or its candidate of that number if it has one.
 const fb::ProgramT &pickProgram(const fb::TargetT &target, int64_t rows, int candidate = 0);
 
+/// Null if the artifact has no draft head.
+const fb::ProgramT *draftProgram(const fb::TargetT &target);
+
 struct PlacedLaunch {
   const fb::LaunchT *launch;
   int32_t rowBegin, rowEnd;

@@ -36,6 +36,8 @@ Limits withDefaults(const fb::ArtifactT &artifact, const fb::TargetT &target, Li
     limits.slabBytes = (cpu ? 16 : 256) * kMebibyte;
   checkLimit("context", limits.context, kLongestContext);
   checkLimit("number of sequences", limits.sequences, kMostSequences);
+  if (limits.snapshots != 0)
+    checkLimit("number of snapshots", limits.snapshots, kMostSequences);
   checkLimit("chunk", limits.chunk, kLargestChunk);
 
   int64_t mostRows = 0;
@@ -43,7 +45,9 @@ Limits withDefaults(const fb::ArtifactT &artifact, const fb::TargetT &target, Li
     mostRows = std::max(mostRows, program->max_rows > 0 ? program->max_rows : kLargestChunk);
   limits.chunk = std::min({limits.chunk, limits.context * limits.sequences, mostRows});
   // A decode step has one wanted row for each sequence.
-  limits.outputRows = std::max(std::min(limits.outputRows, limits.chunk), limits.sequences);
+  limits.outputRows =
+      std::max(std::min(limits.outputRows, std::max<int64_t>(limits.chunk, kMostDrafts + 1)),
+               limits.sequences);
   return limits;
 }
 
@@ -71,7 +75,9 @@ MemoryPlan::MemoryPlan(const fb::ArtifactT &artifact, const fb::TargetT &target,
     : limits(withDefaults(artifact, target, asked)),
       pageTokens(artifact.page_tokens > 0 ? artifact.page_tokens : limits.context),
       pagesPerSequence(divideUp(limits.context, pageTokens)),
-      pageTable(pagesPerSequence * limits.sequences * int64_t{sizeof(int32_t)}) {
+      pageTable(pagesPerSequence * slots() * int64_t{sizeof(int32_t)}) {
+  if (limits.pages == 0)
+    limits.pages = limits.sequences * pagesPerSequence;
   for (const auto &weight : target.weights) {
     weights += paddedBytes(weightBytes(*weight));
     int64_t sources = 0;
@@ -105,8 +111,7 @@ MemoryPlan::MemoryPlan(const fb::ArtifactT &artifact, const fb::TargetT &target,
 }
 
 int64_t MemoryPlan::cacheRows(const fb::CacheT &cache) const {
-  return limits.sequences *
-         (cache.capacity > 0 ? cache.capacity : pagesPerSequence * (pageTokens / cache.ratio));
+  return cache.capacity > 0 ? slots() * cache.capacity : limits.pages * (pageTokens / cache.ratio);
 }
 
 int64_t MemoryPlan::cacheBytes(const fb::CacheT &cache) const {
@@ -122,14 +127,31 @@ int64_t MemoryPlan::total() const {
 }
 
 MemoryPlan fitMemory(const fb::ArtifactT &artifact, const fb::TargetT &target, const Limits &asked,
-                     int64_t available, std::string_view deviceName) {
+                     int64_t available, std::string_view deviceName, bool isHost) {
   MemoryPlan plan(artifact, target, asked);
   Limits shorter = asked;
+  int64_t ringBytes = 1;
+  for (const auto &cache : artifact.caches)
+    if (cache->capacity > 0)
+      ringBytes += plan.cacheBytes(*cache) / plan.slots();
+  shorter.snapshots =
+      std::clamp<int64_t>((available - plan.weights) / 8 / ringBytes, 0, asked.snapshots);
+  plan = MemoryPlan(artifact, target, shorter);
+  // The host has other uses for its memory.
+  auto isTooLarge = [&] {
+    return plan.total() > available || (isHost && plan.caches > available / 4);
+  };
+  while (asked.overbooks && isTooLarge() && plan.limits.pages > plan.pagesPerSequence) {
+    shorter.pages = std::max(plan.limits.pages * 15 / 16, plan.pagesPerSequence);
+    plan = MemoryPlan(artifact, target, shorter);
+  }
   while (asked.context == 0 && plan.total() > available &&
          plan.limits.context > kShortestDefaultContext) {
     shorter.context =
         std::max(kShortestDefaultContext,
                  plan.limits.context * 15 / 16 / kShortestDefaultContext * kShortestDefaultContext);
+    if (asked.overbooks)
+      shorter.pages = divideUp(shorter.context, plan.pageTokens);
     plan = MemoryPlan(artifact, target, shorter);
   }
   if (plan.total() > available)
@@ -139,7 +161,7 @@ MemoryPlan fitMemory(const fb::ArtifactT &artifact, const fb::TargetT &target, c
          formatBytes(plan.weights), plan.limits.sequences, plan.limits.context,
          formatBytes(plan.caches),
          plan.weights + plan.loading < available ? " Lower --context or --chunk." : "");
-  if (plan.pagesPerSequence * plan.limits.sequences > INT32_MAX)
+  if (plan.pagesPerSequence * plan.slots() > INT32_MAX)
     fail("{} sequences of {} tokens need more pages than a page table can number",
          plan.limits.sequences, plan.limits.context);
   return plan;

@@ -13,6 +13,9 @@ constexpr int64_t kLargestChunk = int64_t{1} << 22;
 /// The host prepares one step while the device runs the one before.
 constexpr int64_t kStepsInFlight = 2;
 
+/// The most tokens that may be drafted for one step.
+constexpr int32_t kMostDrafts = 8;
+
 /// What a loaded model has room for. A 0 asks for the default.
 struct Limits {
   /// Tokens in each sequence. By default the model's own, or as many as fit.
@@ -25,6 +28,12 @@ struct Limits {
   int64_t outputRows = 0;
   /// The budget for rows of scores. The slab holds at least one row, and no more than a step's.
   int64_t slabBytes = 0;
+  /// The most snapshots that are kept for reuse. They get an eighth of the free memory at most.
+  int64_t snapshots = 0;
+  /// Of the append-only caches. By default, enough for every sequence to fill its context.
+  int64_t pages = 0;
+  /// Whether to take fewer pages, rather than a shorter context, if memory is short.
+  bool overbooks = false;
 };
 
 /// Where a step's rows, sampling options and inputs lie in the one buffer that carries them.
@@ -53,6 +62,7 @@ struct MemoryPlan {
   /// Fills in the defaults, taking the model's own context.
   MemoryPlan(const fb::ArtifactT &artifact, const fb::TargetT &target, const Limits &asked);
 
+  int64_t slots() const { return limits.sequences + limits.snapshots; }
   int64_t cacheRows(const fb::CacheT &cache) const;
   int64_t cacheBytes(const fb::CacheT &cache) const;
   /// The peak.
@@ -80,6 +90,6 @@ struct MemoryPlan {
 /// A plan within `available` bytes, shortening a default context if it must. Fails with the bytes
 /// needed and available if there is none.
 MemoryPlan fitMemory(const fb::ArtifactT &artifact, const fb::TargetT &target, const Limits &asked,
-                     int64_t available, std::string_view deviceName);
+                     int64_t available, std::string_view deviceName, bool isHost = false);
 
 } // namespace tenon

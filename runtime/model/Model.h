@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/model/Executor.h"
+#include "runtime/model/CachePool.h"
 
 namespace tenon {
 
@@ -11,21 +11,6 @@ struct ModelOptions {
   int threads = 0;
   WeightOptions weights;
   Limits limits;
-};
-
-/// Numbers that sequences borrow: slots, or pages.
-class NumberPool {
-public:
-  explicit NumberPool(int64_t size) : size(size) {}
-
-  bool empty() const { return returned.empty() && fresh == size; }
-  int32_t take();
-  void give(int32_t number) { returned.push_back(number); }
-
-private:
-  int64_t size;
-  int32_t fresh = 0;
-  std::vector<int32_t> returned;
 };
 
 /// An artifact loaded on a device, with its weights and room for its sequences. Calls on a model
@@ -48,9 +33,7 @@ struct Model {
   const MemoryPlan plan;
   const Weights weights;
   Executor executor;
-  NumberPool slots;
-  /// There are enough for every sequence to fill its context.
-  NumberPool pages;
+  CachePool pool;
 };
 
 } // namespace tenon

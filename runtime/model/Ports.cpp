@@ -11,6 +11,13 @@ bool matches(const fb::PortT &port, std::string_view name, fb::Element element, 
          rowBytes(port) == count * unitBytes(element);
 }
 
+bool takesTokens(const fb::ArtifactT &artifact) {
+  return artifact.vocabulary > 0 && artifact.inputs.size() == 1 &&
+         matches(*artifact.inputs[0], kTokensPort, fb::Element::I32, 1);
+}
+
+} // namespace
+
 size_t findOutput(const fb::ArtifactT &artifact, std::string_view name, fb::Element element,
                   int64_t count) {
   for (size_t i = 0; i < artifact.outputs.size(); ++i)
@@ -19,13 +26,6 @@ size_t findOutput(const fb::ArtifactT &artifact, std::string_view name, fb::Elem
   fail("this is not a language model: it has no output '{}' with rows of {}. Use `tenon eval`.",
        name, storedType(element, {count}).describe());
 }
-
-bool takesTokens(const fb::ArtifactT &artifact) {
-  return artifact.vocabulary > 0 && artifact.inputs.size() == 1 &&
-         matches(*artifact.inputs[0], kTokensPort, fb::Element::I32, 1);
-}
-
-} // namespace
 
 bool isLanguageModel(const fb::ArtifactT &artifact) {
   return takesTokens(artifact) && std::ranges::any_of(artifact.outputs, [](const auto &port) {

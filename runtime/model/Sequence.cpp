@@ -2,22 +2,14 @@
 
 namespace tenon {
 
-Sequence::Sequence(Model &model) : owner(model) {
-  if (model.slots.empty())
-    fail("cannot create a sequence: the model was loaded with room for {}, and all are in use",
-         model.plan.limits.sequences);
-  slot = model.slots.take();
-}
-
-Sequence::~Sequence() {
-  for (int32_t page : pages)
-    owner.pages.give(page);
-  owner.slots.give(slot);
+void Sequence::checkSettled() const {
+  if (unsettled)
+    fail("the sequence is in the middle of a call, or was left so by a failure");
 }
 
 void Sequence::checkRoom(int64_t rows) const {
-  if (unsettled)
-    fail("the sequence is in the middle of a call, or was left so by a failure");
+  checkSettled();
+  int32_t tokens = length();
   int64_t context = owner.plan.limits.context;
   if (rows <= context - tokens)
     return;
@@ -30,51 +22,63 @@ void Sequence::checkRoom(int64_t rows) const {
        rows, tokens, context, tokens + rows);
 }
 
-StepPart Sequence::advance(int32_t rows) {
-  int64_t mapped = std::ssize(pages);
-  while (std::ssize(pages) * owner.plan.pageTokens < tokens + rows)
-    pages.push_back(owner.pages.take());
-  if (std::ssize(pages) > mapped)
-    owner.executor.mapPages(slot, mapped, std::span(pages).subspan(mapped));
-  int32_t start = std::exchange(tokens, tokens + rows);
-  return {.slot = slot, .start = start, .rows = rows, .firstOutput = start, .firstWanted = start};
+StepPart Sequence::advance(int32_t rows, int32_t firstOutput, int32_t goal) {
+  int32_t start = length();
+  owner.pool.grow(own, start + rows);
+  // Rows are also computed for the rings' spare slots, so that the last few tokens can be undone.
+  int32_t slack = owner.pool.ringSlack.value_or(1);
+  if (owner.pool.ringSlack)
+    own.floor = std::max(own.floor, goal - slack);
+  return {.slot = own.slot,
+          .start = start,
+          .rows = rows,
+          .firstOutput = firstOutput,
+          .firstWanted = std::min(firstOutput, goal - slack)};
 }
 
-void Sequence::repeatPages(int32_t length) {
-  if (length == tokens)
-    return;
-  checkRoom(length - tokens);
-  size_t full = tokens / owner.plan.pageTokens;
-  advance(length - tokens);
-  for (size_t index = 0; index < owner.artifact.caches.size(); ++index) {
-    const fb::CacheT &cache = *owner.artifact.caches[index];
-    if (cache.capacity > 0)
-      continue;
-    for (size_t plane = 0; plane < cache.planes.size(); ++plane) {
-      char *pool = owner.executor.plane(index, plane);
-      int64_t bytes = owner.plan.pageTokens / cache.ratio * cache.planes[plane];
-      for (size_t page = full; page < pages.size(); ++page)
-        owner.device->copy(pool + pages[page] * bytes, pool + pages[page % full] * bytes, bytes);
-    }
-  }
+void Sequence::truncate(int32_t length) {
+  if (length > own.length || (length > 0 && length < own.floor))
+    fail("the caches cannot go back to {} tokens, but only to {}", length, own.floor);
+  owner.pool.cut(own, length);
+}
+
+int32_t Sequence::recall(std::span<const int32_t> tokens) {
+  checkSettled();
+  return owner.pool.recall(own, tokens);
+}
+
+void Sequence::copyFrom(const Sequence &other) {
+  other.checkSettled();
+  owner.pool.copy(other.own, own);
+}
+
+void Sequence::replace(Prefix prefix) {
+  owner.pool.cut(own, 0);
+  owner.pool.grow(own, prefix.length);
+  static_cast<Prefix &>(own) = std::move(prefix);
+}
+
+void Sequence::pretendLength(int32_t length) {
+  if (length <= own.length)
+    return owner.pool.cut(own, length);
+  checkRoom(length - own.length);
+  size_t full = own.length / owner.plan.pageTokens;
+  owner.pool.grow(own, length);
+  own.tokens.resize(length);
+  for (size_t page = full; page < own.pages.size(); ++page)
+    owner.pool.copyPage(own.pages[page % full], own.pages[page]);
   owner.device->finish();
 }
 
 std::string Sequence::readPlane(size_t cache, size_t plane) const {
   const fb::CacheT &declared = *owner.artifact.caches[cache];
-  const char *rows = owner.executor.plane(cache, plane);
-  int64_t rowBytes = declared.planes[plane];
   std::string bytes;
-  if (declared.capacity > 0) {
-    int64_t ringBytes = declared.capacity * rowBytes;
-    owner.executor.read(rows + slot * ringBytes, ringBytes, bytes);
-    return bytes;
-  }
-  int64_t pageBytes = owner.plan.pageTokens / declared.ratio * rowBytes;
-  int64_t total = tokens / declared.ratio * rowBytes;
-  for (int32_t page : pages)
-    owner.executor.read(rows + page * pageBytes, std::min(pageBytes, total - std::ssize(bytes)),
+  if (int64_t ringBytes = declared.capacity * declared.planes[plane]; ringBytes > 0)
+    owner.executor.read(owner.executor.plane(cache, plane) + own.slot * ringBytes, ringBytes,
                         bytes);
+  else
+    for (auto [start, size] : owner.pool.extents(own, cache, plane))
+      owner.executor.read(start, size, bytes);
   return bytes;
 }
 

@@ -1,8 +1,10 @@
 #include "runtime/model/Weights.h"
 
+#include "runtime/Hash.h"
 #include "runtime/Stopwatch.h"
 #include "runtime/checkpoint/Fill.h"
 #include "runtime/checkpoint/Revision.h"
+#include "runtime/device/Machine.h"
 #include "runtime/model/Uploader.h"
 
 #include <map>
@@ -144,6 +146,22 @@ char *loadWeight(const fb::WeightT &weight, char *room, char *staging, const Pro
   return room;
 }
 
+/// A sum over pieces, so that neither threads nor shards change it.
+uint64_t digestOf(const Checkpoint &checkpoint) {
+  constexpr size_t kPieceBytes = 16 * kMebibyte;
+  std::vector<std::pair<std::string_view, uint64_t>> pieces;
+  for (const auto &[name, tensor] : checkpoint.tensors()) {
+    std::string_view data = checkpoint.data(tensor);
+    for (size_t at = 0; at < data.size(); at += kPieceBytes)
+      pieces.emplace_back(data.substr(at, kPieceBytes), xxh3(name + tensor.type.describe(), at));
+  }
+  std::atomic<uint64_t> sum = 0;
+  ThreadPool(usableCores()).run(std::ssize(pieces), [&](int64_t i, int) {
+    sum += xxh3(pieces[i].first, pieces[i].second);
+  });
+  return sum;
+}
+
 } // namespace
 
 Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const MemoryPlan &plan,
@@ -151,6 +169,12 @@ Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const
   Stopwatch watch;
   if (!options.randomSeed && !target.weights.empty())
     checkpoint = openCheckpoint(artifact, target, options.path);
+  if (checkpoint) {
+    path = fs::absolute(checkpoint->location());
+    stamp = checkpoint->stamp();
+  } else {
+    knownDigest = xxh3("seeded", options.randomSeed.value_or(0));
+  }
 
   memory = device.allocate(plan.weights);
   Memory staging = device.allocate(plan.loading);
@@ -180,6 +204,15 @@ Weights::Weights(const fb::ArtifactT &artifact, const fb::TargetT &target, const
   if (!device.isHost())
     checkpoint.reset();
   loadSeconds = watch.lap();
+}
+
+uint64_t Weights::digest() const {
+  if (knownDigest)
+    return *knownDigest;
+  Checkpoint files(path);
+  if (files.stamp() != stamp)
+    fail("cannot identify the weights: '{}' has changed since it was loaded", path.string());
+  return knownDigest.emplace(digestOf(files));
 }
 
 } // namespace tenon

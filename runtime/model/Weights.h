@@ -26,6 +26,10 @@ public:
   char *weight(int index) const { return weights[index]; }
   char *constant(int index) const { return constants[index]; }
 
+  /// A hash of every byte of every tensor in the checkpoint, or of the seed. The first call reads
+  /// them all, and fails if their files have changed since they were loaded.
+  uint64_t digest() const;
+
   double loadSeconds = 0;
   /// The device's free memory at the fullest point of loading.
   int64_t leastFreeBytes = 0;
@@ -33,6 +37,9 @@ public:
 private:
   /// Kept only if kernels read from its mapping.
   std::unique_ptr<Checkpoint> checkpoint;
+  std::filesystem::path path;
+  std::string stamp;
+  mutable std::optional<uint64_t> knownDigest;
   Memory memory;
   std::vector<char *> weights;
   std::vector<char *> constants;

@@ -18,15 +18,17 @@ std::optional<char> fallbackByte(std::string_view spelling) {
   return static_cast<char>(byte);
 }
 
-std::string bytesOf(std::string_view spelling, const TokenDecoding &decoding) {
+} // namespace
+
+std::string tokenBytes(const Tokenizer &tokenizer, int32_t id) {
+  std::string_view spelling = tokenizer.spelling(id);
+  const TokenDecoding &decoding = tokenizer.decoding();
   if (decoding.byteLevel)
     return text::fromByteAlphabet(spelling).value_or(std::string(spelling));
   if (std::optional<char> byte = decoding.byteFallback ? fallbackByte(spelling) : std::nullopt)
     return {*byte};
   return text::replaceAll(spelling, decoding.space, " ");
 }
-
-} // namespace
 
 Detokenizer::Detokenizer(const Tokenizer &tokenizer, DecodeOptions options)
     : tokenizer(tokenizer), keepSpecial(options.keepSpecial),
@@ -35,7 +37,7 @@ Detokenizer::Detokenizer(const Tokenizer &tokenizer, DecodeOptions options)
 std::string Detokenizer::push(int32_t id) {
   if (!keepSpecial && tokenizer.isSpecial(id))
     return {};
-  pending += bytesOf(tokenizer.spelling(id), tokenizer.decoding());
+  pending += tokenBytes(tokenizer, id);
   if (stripSpace && !pending.empty()) {
     stripSpace = false;
     if (pending.front() == ' ')

@@ -29,6 +29,9 @@ private:
   std::string pending;
 };
 
+/// What a token stands for, which need not be whole characters.
+std::string tokenBytes(const Tokenizer &tokenizer, int32_t id);
+
 /// All the pieces of a `Detokenizer`, joined.
 std::string detokenize(const Tokenizer &tokenizer, std::span<const int32_t> ids,
                        DecodeOptions options = {});

@@ -1,6 +1,7 @@
 """Tokens drawn above temperature 0 follow the truncated softmax of the model's own logits."""
 
 import numpy as np
+import pytest
 
 from support.tensors import Array
 
@@ -38,11 +39,12 @@ def misfit(chances: Array, ranks: Array) -> float:
     return float(np.abs(points - (rows + 0.5) / DRAWS).max())
 
 
-def test_draws_follow_the_truncated_softmax(tiny: Tiny) -> None:
+@pytest.mark.parametrize("draft", ["none", "lookup"])
+def test_draws_follow_the_truncated_softmax(tiny: Tiny, draft: str) -> None:
     """One test for all settings, so that they share a launch of `score`."""
     artifact = tiny.native("llama")
     draws = [
-        artifact.run(PROMPT, DRAWS, seed=seed, **setting)["tokens"]
+        artifact.run(PROMPT, DRAWS, seed=seed, draft=draft, **setting)["tokens"]
         for seed, setting in enumerate(SETTINGS)
     ]
     assert artifact.run(PROMPT, DRAWS, seed=0, **SETTINGS[0])["tokens"] == draws[0]

@@ -1,6 +1,7 @@
 // The C API, through the shared library.
 #include "runtime/api/tenon.h"
 #include "runtime/artifact/ArtifactFile.h"
+#include "runtime/checkpoint/Synth.h"
 #include "runtime/text/SyntheticTokenizer.h"
 #include "test/runtime/Toy.h"
 
@@ -39,6 +40,47 @@ protected:
   tenon_model *model = nullptr;
   std::array<tenon_sequence *, 2> sequences{};
 };
+
+TEST_F(Api, ForksRewindsReusesAndSaves) {
+  load();
+  auto expectToHold = [&](tenon_sequence *sequence, Tokens tokens) {
+    const int32_t *held = tenon_sequence_tokens(sequence);
+    EXPECT_EQ(Tokens(held, held + tenon_sequence_length(sequence)), tokens);
+    tenon_logits logits;
+    ASSERT_EQ(messageOf(tenon_decode(sequence, 9, &logits)), "");
+    tokens.push_back(9);
+    EXPECT_EQ(valuesOf(logits), plainLogits(tokens, 1));
+  };
+  auto &[first, second] = sequences;
+  std::string path = folder / "state";
+  ASSERT_EQ(messageOf(tenon_prefill(first, someTokens(50).data(), 50, nullptr)), "");
+  ASSERT_EQ(messageOf(tenon_sequence_save(first, path.c_str())), "");
+  ASSERT_EQ(messageOf(tenon_sequence_reuse(second, someTokens(60).data(), 60)), "");
+  expectToHold(second, someTokens(50));
+
+  tenon_sequence_destroy(second);
+  EXPECT_THAT(messageOf(tenon_sequence_fork(first, 51, &second)), HasSubstr("holds 50"));
+  ASSERT_EQ(messageOf(tenon_sequence_fork(first, 30, &second)), "");
+  expectToHold(second, someTokens(30));
+  ASSERT_EQ(messageOf(tenon_sequence_rewind(first, 47)), "");
+  EXPECT_THAT(messageOf(tenon_sequence_load(first, (folder / "toy.tenon").c_str())),
+              HasSubstr("is not a saved sequence"));
+  expectToHold(first, someTokens(47));
+  ASSERT_EQ(messageOf(tenon_sequence_load(second, path.c_str())), "");
+  expectToHold(second, someTokens(50));
+
+  EXPECT_THAT(messageOf(tenon_sequence_set_draft(first, TENON_DRAFT_HEAD, 0)),
+              HasSubstr("no draft head"));
+  EXPECT_THAT(messageOf(tenon_sequence_set_draft(first, TENON_DRAFT_LOOKUP, 9)),
+              HasSubstr("from 1 to 8"));
+}
+
+TEST_F(Api, DoesNotSaveUnderTheNameOfWeightsThatHaveChanged) {
+  load();
+  writeSeededCheckpoint(artifact.weights_path, target().weights, kSeed + 1);
+  EXPECT_THAT(messageOf(tenon_sequence_save(sequences[0], (folder / "state").c_str())),
+              HasSubstr("has changed since it was loaded"));
+}
 
 TEST_F(Api, PrefillsDecodesAndSteps) {
   load();

@@ -43,11 +43,13 @@ TEST_F(Load, RefusesATargetThatThisMachineLacks) {
 
 TEST_F(Load, RefusesWrongWeights) {
   fb::SourceT &source = *target().weights[1]->sources[1];
+  fb::SourceT right = source;
   source.shape = {2, 2};
   EXPECT_FAILS(Model(artifact, {}),
                "is I32 [4], but the model needs the type and shape I32 [2, 2]");
   source.name = "other.{}";
   EXPECT_FAILS(Model(artifact, {}), "tensor 'other.0' (I32 [2, 2]) is missing");
+  source = right;
   fs::path file = folder / "weights" / kSingleShardName;
   fs::resize_file(file, fs::file_size(file) - 1);
   EXPECT_FAILS(Model(artifact, {}), "truncated");

@@ -111,7 +111,7 @@ TEST_P(Sequences, RepeatedPagesHoldTheFirstOnes) {
   load({});
   feed(someTokens(9), 1);
   std::string twoPages = sequences[0].readPlane(0, 0).substr(0, 32);
-  sequences[0].repeatPages(21);
+  sequences[0].pretendLength(21);
   EXPECT_EQ(sequences[0].readPlane(0, 0), twoPages + twoPages + twoPages.substr(0, 20));
 }
 

@@ -141,7 +141,8 @@ FolderTest::~FolderTest() {
   fs::remove_all(folder, ignored);
 }
 
-ToyTest::ToyTest() {
+fb::ArtifactT toyArtifact(const fs::path &folder) {
+  fb::ArtifactT artifact;
   artifact.model = "toy";
   artifact.numerics = "exact";
   artifact.weights_path = folder / "weights";
@@ -154,7 +155,8 @@ ToyTest::ToyTest() {
   addPort(artifact.outputs, "logits", fb::Element::F32, {kVocabulary});
   addPort(artifact.outputs, "sampled", fb::Element::I32, {});
   addTarget(artifact);
-  writeSeededCheckpoint(artifact.weights_path, target().weights, kSeed);
+  writeSeededCheckpoint(artifact.weights_path, artifact.targets[0]->weights, kSeed);
+  return artifact;
 }
 
 std::vector<float> ToyTest::plainLogits(const Tokens &tokens, size_t wanted) const {

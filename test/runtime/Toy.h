@@ -25,6 +25,9 @@ Tokens someTokens(int count, uint32_t salt = 0);
 
 std::vector<float> asFloats(std::string_view bytes);
 
+/// Also writes its checkpoint, in `folder`.
+fb::ArtifactT toyArtifact(const std::filesystem::path &folder);
+
 /// Gives each test an empty folder.
 class FolderTest : public testing::Test {
 protected:
@@ -37,15 +40,13 @@ protected:
 /// Gives each test the toy's artifact and a checkpoint for it.
 class ToyTest : public FolderTest {
 protected:
-  ToyTest();
-
   fb::TargetT &target() { return *artifact.targets[0]; }
 
   /// Computed without the runtime: a row for each of the last `wanted` tokens.
   std::vector<float> plainLogits(const Tokens &tokens, size_t wanted = SIZE_MAX) const;
   Tokens plainContinuation(Tokens tokens, int count, const abi::Sampling &sampling = kGreedy) const;
 
-  fb::ArtifactT artifact;
+  fb::ArtifactT artifact = toyArtifact(folder);
 };
 
 /// The CPU, made to act like a GPU: queued work runs only once somebody waits for it, and weights

@@ -151,10 +151,10 @@ class Artifact:
         with self.tenon.folder() as folder:
             return read(self.synth(folder))
 
-    def run(self, tokens: Array, count: int, **options: object) -> Any:
+    def run(self, tokens: Array | None, count: int, **options: object) -> Any:
         options = {"temperature": 0, "ignore_eos": True, "json": True} | options
         with self.tenon.folder() as folder:
-            files = self._token_files(folder, [tokens])
+            files = self._token_files(folder, [] if tokens is None else [tokens])
             return json.loads(self._load("run", *files, "-n", count, **options))
 
     def bench(self, **options: object) -> Any:

@@ -1,7 +1,7 @@
 // The commands of `tenon`, and their arguments. Main.cpp says what each argument means.
 #pragma once
 
-#include "runtime/model/Model.h"
+#include "runtime/server/Server.h"
 
 #include <optional>
 #include <string>
@@ -20,6 +20,12 @@ struct PromptArguments {
   std::string tokensFile;
   bool chat = false;
   std::optional<std::string> system;
+
+  bool isGiven() const { return text || !textFile.empty() || !tokensFile.empty(); }
+};
+
+struct StateArguments {
+  std::string load, save;
 };
 
 struct RunArguments {
@@ -27,10 +33,21 @@ struct RunArguments {
   PromptArguments prompt;
   int64_t maxTokens = 512;
   abi::Sampling sampling = kGreedy;
+  DraftOptions drafts;
+  StateArguments state;
   bool ignoreEos = false;
   bool json = false;
 };
 void run(const RunArguments &arguments);
+/// The interactive form of `run`.
+void converse(const RunArguments &arguments, const fb::ArtifactT &artifact, ModelOptions options);
+
+struct ServeArguments {
+  LoadArguments load{.options = {.limits = {.sequences = 32, .snapshots = 32}}};
+  server::ServerOptions server;
+  int64_t cacheTokens = 0;
+};
+void serve(const ServeArguments &arguments);
 
 struct ScoreArguments {
   LoadArguments load;
@@ -40,6 +57,9 @@ struct ScoreArguments {
   std::vector<int64_t> steps;
   std::optional<int64_t> last;
   bool caches = false;
+  StateArguments state;
+  /// Whether to run the draft head at the end, from the last token.
+  bool drafts = false;
 };
 /// The inputs are token files.
 void score(const ScoreArguments &arguments);

@@ -65,7 +65,7 @@ void becomeCompiler(std::vector<std::string> arguments) {
 }
 
 std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target,
-                                             const fs::path &weights) {
+                                             const fs::path &weights, bool draftHead) {
   if (namesArtifact(model))
     return readArtifact(model);
   fs::path path =
@@ -73,6 +73,8 @@ std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std
   std::vector<std::string> arguments = {"compile", model, "-o", path.string()};
   if (!target.empty())
     arguments.insert(arguments.end(), {"--target", target});
+  if (draftHead)
+    arguments.emplace_back("--draft-head");
   // Any other model has a checkpoint of its own, whose tokenizer it is to keep.
   if (!weights.empty() && model.ends_with(".mlir"))
     arguments.insert(arguments.end(), {"--weights", weights.string()});

@@ -19,6 +19,7 @@ struct CompilerFailed : std::exception {};
 /// may be empty. It compiles every time, so nothing can go stale: the kernel cache makes it quick.
 /// `weights`, if not empty, is the checkpoint of a `.mlir` file.
 std::unique_ptr<fb::ArtifactT> readOrCompile(const std::string &model, const std::string &target,
-                                             const std::filesystem::path &weights);
+                                             const std::filesystem::path &weights,
+                                             bool draftHead = false);
 
 } // namespace tenon::cli

@@ -46,6 +46,21 @@ std::vector<int32_t> parseTokens(std::string_view text) {
   return tokens;
 }
 
+/// What follows a reply whose last token is `last`, if the user then says `text`.
+std::vector<int32_t> nextTurn(const ChatFormat &format, const std::string &text, int32_t last) {
+  auto after = [&](const char *reply) {
+    return format.encode(std::array{Message{Role::User, "a"}, Message{Role::Assistant, reply},
+                                    Message{Role::User, text}});
+  };
+  std::vector<int32_t> one = after("b"), other = after("c");
+  std::vector<int32_t> turn(
+      std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).first.base(),
+      one.end());
+  if (auto end = std::ranges::find(turn, format.endOfTurn()); end != turn.end() && last == *end)
+    turn.erase(turn.begin(), end + 1);
+  return turn;
+}
+
 void showLoading(int64_t done, int64_t total) {
   // Anything smaller is over before it could be read.
   if (total >= 1024 * kMebibyte)
@@ -71,16 +86,43 @@ std::vector<int32_t> readTokensFile(const std::string &path, const fb::ArtifactT
 }
 
 Prompt encodePrompt(const PromptArguments &arguments, const fb::ArtifactT &artifact,
-                    const Tokenizer &tokenizer) {
+                    const Tokenizer &tokenizer, std::span<const int32_t> earlier) {
   std::string text = arguments.text ? *arguments.text : readText(arguments.textFile);
   if (!arguments.chat)
-    return {tokenizer.encode(text)};
+    return {tokenizer.encode(text, {.addBos = earlier.empty()})};
+  ChatFormat format = loadChatFormat(artifact, tokenizer);
+  if (!earlier.empty())
+    return {nextTurn(format, text, earlier.back()), format.endTokens()};
   std::vector<Message> messages;
   if (arguments.system)
     messages.push_back({Role::System, *arguments.system});
   messages.push_back({Role::User, std::move(text)});
-  ChatFormat format = loadChatFormat(artifact, tokenizer);
-  return {format.encode(messages), format.endOfTurn()};
+  return {format.encode(messages), format.endTokens()};
+}
+
+Request makeRequest(const RunArguments &arguments, Sequence &sequence, const Prompt &prompt,
+                    size_t first) {
+  Request request{.sequence = &sequence,
+                  .prompt = std::span(prompt.tokens).subspan(first),
+                  .maxTokens = arguments.maxTokens,
+                  .sampling = arguments.sampling,
+                  .drafter = makeDrafter(sequence.model(), arguments.drafts.kind),
+                  .mostDrafts = arguments.drafts.most};
+  if (!arguments.ignoreEos) {
+    request.endTokens = sequence.model().artifact.end_tokens;
+    request.endTokens.append_range(prompt.endTokens);
+  }
+  return request;
+}
+
+std::span<const int32_t> restoreState(const StateFile &file, Sequence &sequence,
+                                      const Identity &identity) {
+  std::span<const int32_t> pending = file.restore(sequence, identity);
+  if (!file.isCurrent(identity))
+    report(
+        std::format("The sequence was saved by other code, so its {} tokens are computed again.\n",
+                    pending.size()));
+  return pending;
 }
 
 std::unique_ptr<Model> loadModel(const fb::ArtifactT &artifact, ModelOptions options) {

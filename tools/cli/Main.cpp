@@ -60,7 +60,7 @@ void addIgnoredWeights(CLI::App &command) {
 }
 
 void addPrompt(CLI::App &command, PromptArguments &prompt, bool takesTokens) {
-  CLI::App *source = command.add_option_group("Prompt")->require_option(1);
+  CLI::App *source = command.add_option_group("Prompt")->require_option(takesTokens ? 0 : 1, 1);
   source->add_option("-p,--prompt", prompt.text, "The prompt");
   source->add_option("-f,--prompt-file", prompt.textFile, "A UTF-8 file with the prompt");
   CLI::Option *chat = command.add_flag("--chat", prompt.chat, "Send the prompt as a chat message");
@@ -80,6 +80,24 @@ void addSampling(CLI::App &command, abi::Sampling &sampling) {
   command.add_option("-s,--seed", sampling.seed, "For sampling (default: a random one)");
 }
 
+void addDrafts(CLI::App &command, DraftOptions &drafts) {
+  static const std::map<std::string, DraftKind> kKinds = {
+      {"none", DraftKind::None}, {"lookup", DraftKind::Lookup}, {"head", DraftKind::Head}};
+  command
+      .add_option_function<std::string>(
+          "--draft", [&](const std::string &name) { drafts.kind = kKinds.at(name); },
+          "Guess tokens ahead: from earlier text, or with the model's draft head")
+      ->check(CLI::IsMember(kKinds));
+  command.add_option("--draft-max", drafts.most, "The most tokens to guess for one step")
+      ->check(between(1, INT32_MAX))
+      ->capture_default_str();
+}
+
+void addState(CLI::App &command, StateArguments &state) {
+  command.add_option("--load-state", state.load, "Go on from the sequence saved in this file");
+  command.add_option("--save-state", state.save, "Save the sequence to this file at the end");
+}
+
 /// Adds a command that calls `action` with its arguments, which the caller binds to options.
 template <typename Arguments>
 std::pair<CLI::App &, Arguments &> addCommand(CLI::App &app, const char *name, const char *help,
@@ -90,8 +108,18 @@ std::pair<CLI::App &, Arguments &> addCommand(CLI::App &app, const char *name, c
   return {*command, *arguments};
 }
 
+void checkAndRun(const RunArguments &arguments) {
+  if (!arguments.prompt.isGiven() && arguments.state.load.empty()) {
+    if (!arguments.prompt.chat)
+      throw CLI::RequiredError("--prompt, --prompt-file, --tokens, --load-state or --chat");
+    if (arguments.json || !arguments.state.save.empty())
+      throw CLI::ValidationError("--json and --save-state need a prompt");
+  }
+  run(arguments);
+}
+
 void addRun(CLI::App &app) {
-  auto [command, arguments] = addCommand(app, "run", "Generate text", run);
+  auto [command, arguments] = addCommand(app, "run", "Generate text", checkAndRun);
   addLoad(command, arguments.load);
   command.get_option("artifact")->description("A .tenon file, or a model to compile first");
   addPrompt(command, arguments.prompt, true);
@@ -101,6 +129,53 @@ void addRun(CLI::App &app) {
   addSampling(command, arguments.sampling);
   command.add_flag("--ignore-eos", arguments.ignoreEos, "Go on past an end token");
   command.add_flag("--json", arguments.json, "Print one JSON object in place of streaming");
+  addDrafts(command, arguments.drafts);
+  addState(command, arguments.state);
+  command.get_option("--system")->excludes("--load-state");
+}
+
+void addServe(CLI::App &app) {
+  auto [command, arguments] = addCommand(app, "serve", "Serve OpenAI's API over HTTP", serve);
+  server::ServerOptions &server = arguments.server;
+  Limits &limits = arguments.load.options.limits;
+  addLoad(command, arguments.load);
+  command.get_option("artifact")->description("A .tenon file, or a model to compile first");
+  command.add_option("--host", server.host, "The IP address to listen on")->capture_default_str();
+  command.add_option("--port", server.port, "0 takes any free one")->capture_default_str();
+  CLI::Option *key =
+      command
+          .add_option("--api-key", server.apiKey, "What clients must send as their bearer token")
+          ->envname("TENON_API_KEY");
+  command.add_flag("--no-api-key", server.isOpen, "Answer anyone who can reach the address")
+      ->excludes(key);
+  command.add_option("-a,--alias", server.name,
+                     "The model's name in requests (default: its file's)");
+  command.add_option("--parallel", limits.sequences, "Requests that run at once")
+      ->check(between(1, 1024))
+      ->capture_default_str();
+  command.add_option("--queue", server.queue, "Requests that may wait beside those")
+      ->check(between(0, 4096))
+      ->capture_default_str();
+  command
+      .add_option("--cache-tokens", arguments.cacheTokens,
+                  "Tokens that the caches hold for all requests (default: as many as fit)")
+      ->check(between(1, INT64_MAX));
+  command
+      .add_option("--snapshots", limits.snapshots, "Prefixes to keep in memory; 0 turns reuse off")
+      ->check(between(0, kMostSequences))
+      ->capture_default_str();
+  CLI::Option *folder = command.add_option_function<std::string>(
+      "--state-folder", [&server](const std::string &path) { server.stateFolder = path; },
+      "Also keep prefixes in this folder");
+  command
+      .add_option("--state-folder-bytes", server.stateFolderBytes,
+                  "The most that they take there (default: 16GiB)")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->needs(folder);
+  command
+      .add_option("--max-body-bytes", server.mostBodyBytes, "The largest request (default: 16MiB)")
+      ->transform(CLI::AsSizeValue(true).description(""));
+  addDrafts(command, server.drafts);
 }
 
 void addScoring(std::pair<CLI::App &, ScoreArguments &> added, const char *inputsName,
@@ -114,6 +189,14 @@ void addScoring(std::pair<CLI::App &, ScoreArguments &> added, const char *input
   command.add_option("--last", arguments.last, "Only the outputs of the last N rows are wanted")
       ->check(between(0, INT64_MAX));
   command.add_flag("--caches", arguments.caches, "Also write the bytes of every cache");
+}
+
+void addScore(CLI::App &app) {
+  auto added = addCommand(app, "score", "Write the logits of known tokens", score);
+  addScoring(added, "--tokens", "A file of token ids; repeat it to make one batch");
+  addState(added.first, added.second.state);
+  added.first.add_flag("--draft", added.second.drafts,
+                       "Also write what the draft head proposes after the last token");
 }
 
 void addWorkloads(CLI::App &command, WorkloadArguments &arguments) {
@@ -215,8 +298,8 @@ int dispatch(int argc, char **argv) {
   app.add_subcommand("compile", "Compile a checkpoint, a Hub name or a .mlir file to an artifact");
   app.add_subcommand("quantize", "Write a checkpoint with quantized matrices");
   addRun(app);
-  addScoring(addCommand(app, "score", "Write the logits of known tokens", score), "--tokens",
-             "A file of token ids; repeat it to make one batch");
+  addServe(app);
+  addScore(app);
   addScoring(addCommand(app, "eval", "Run any model on input tensors", eval), "--inputs",
              "A safetensors file with a tensor for each input; repeat it to make one batch");
   addBench(app);

@@ -2,6 +2,7 @@
 #include "runtime/artifact/ArtifactFile.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/model/Evaluate.h"
+#include "runtime/model/Logits.h"
 #include "runtime/model/Ports.h"
 #include "tools/cli/Console.h"
 #include "tools/cli/Inputs.h"
@@ -15,10 +16,12 @@ namespace {
 /// Device memory for the outputs of one step.
 constexpr int64_t kOutputBudget = 256 * kMebibyte;
 
-std::vector<size_t> writtenPorts(const fb::ArtifactT &artifact) {
+std::vector<size_t> writtenPorts(const fb::ArtifactT &artifact, bool ofDrafts = false) {
   std::vector<size_t> ports;
+  bool hasHead = draftProgram(*artifact.targets[0]) != nullptr;
   for (size_t i = 0; i < artifact.outputs.size(); ++i)
-    if (artifact.outputs[i]->name != kSampledPort)
+    if (const std::string &name = artifact.outputs[i]->name;
+        name != kSampledPort && (hasHead && name.starts_with(kDraftPorts)) == ofDrafts)
       ports.push_back(i);
   return ports;
 }
@@ -45,7 +48,9 @@ ModelOptions optionsFor(const ScoreArguments &arguments, const fb::ArtifactT &ar
   ModelOptions options = arguments.load.options;
   options.limits.sequences = std::ssize(feeds);
   options.limits.outputRows = std::min(wanted, kOutputBudget / outputRowBytes);
-  if (options.limits.context == 0 && artifact.max_context == 0)
+  if (arguments.drafts)
+    options.limits.outputRows = std::max<int64_t>(options.limits.outputRows, kMostDrafts);
+  if (options.limits.context == 0 && artifact.max_context == 0 && arguments.state.load.empty())
     options.limits.context = longest;
   return options;
 }
@@ -63,17 +68,42 @@ void addCaches(const Sequence &sequence, const std::string &prefix, std::deque<s
     }
 }
 
+/// What the draft head proposes after the sequence's last token, as if that had just been drawn.
+void addDrafts(Sequence &sequence, std::deque<std::string> &kept,
+               std::vector<OutputTensor> &tensors) {
+  const fb::ArtifactT &artifact = sequence.model().artifact;
+  std::vector<size_t> ports = writtenPorts(artifact, /*ofDrafts=*/true);
+  int32_t anchor = sequence.tokens().back();
+  rewind(sequence, sequence.length() - 1);
+  for (auto [index, rows] : std::views::zip(ports, runDraftHead(sequence, anchor, ports))) {
+    const fb::PortT &port = *artifact.outputs[index];
+    Shape shape = withRows(std::ssize(rows) / rowBytes(port), port.shape);
+    tensors.push_back(borrowTensor(port.name, storedType(port.element, shape),
+                                   kept.emplace_back(std::move(rows))));
+  }
+}
+
 /// Gives each feed a sequence, runs them and writes the output file. Returns the `writtenPorts`.
 std::vector<FeedOutputs> runAndWrite(const ScoreArguments &arguments, const fb::ArtifactT &artifact,
                                      std::vector<Feed> feeds) {
   for (Feed &feed : feeds)
     feed.wanted = std::min(feed.rows, arguments.last.value_or(feed.rows));
+  const auto &[loadPath, savePath] = arguments.state;
+  bool keepsState = !loadPath.empty() || !savePath.empty();
+  if (feeds.size() > 1 && (keepsState || arguments.drafts))
+    fail("--load-state, --save-state and --draft take one sequence, but there are {}",
+         feeds.size());
   std::unique_ptr<Model> model = loadModel(artifact, optionsFor(arguments, artifact, feeds));
+  Identity identity = keepsState ? Identity(*model) : Identity();
   std::deque<Sequence> sequences;
   for (Feed &feed : feeds)
     feed.sequence = &sequences.emplace_back(*model);
+  if (!loadPath.empty())
+    append(sequences[0], restoreState(StateFile(loadPath), sequences[0], identity));
   std::vector<size_t> ports = writtenPorts(artifact);
   std::vector<FeedOutputs> outputs = evaluate(*model, feeds, ports, arguments.steps);
+  if (!savePath.empty())
+    saveState(*model, identity, sequences[0].state(), {}, savePath);
 
   std::vector<OutputTensor> tensors;
   std::deque<std::string> planes;
@@ -88,6 +118,8 @@ std::vector<FeedOutputs> runAndWrite(const ScoreArguments &arguments, const fb::
     if (arguments.caches)
       addCaches(sequences[i], prefix, planes, tensors);
   }
+  if (arguments.drafts)
+    addDrafts(sequences[0], planes, tensors);
   // Odd sizes go last, so that they put nothing else out of alignment.
   std::ranges::sort(tensors, std::greater(), [](const OutputTensor &tensor) {
     return std::countr_zero(static_cast<uint64_t>(tensor.bytes));
@@ -99,11 +131,7 @@ std::vector<FeedOutputs> runAndWrite(const ScoreArguments &arguments, const fb::
 }
 
 double negativeLogLikelihood(std::span<const float> logits, int32_t token) {
-  float peak = std::ranges::max(logits);
-  double total = 0;
-  for (float logit : logits)
-    total += std::exp(logit - peak);
-  return std::log(total) + peak - logits[token];
+  return logSumExp(logits) - logits[token];
 }
 
 /// The logits are those of the last rows.

@@ -39,7 +39,7 @@ Workload::Workload(Model &model, const WorkloadArguments &arguments, int64_t bat
   int64_t rows = std::min(depth, 2 * std::max(model.plan.limits.chunk, model.plan.pageTokens));
   feed(rows, 1, rows);
   for (Sequence &sequence : sequences)
-    sequence.repeatPages(this->depth);
+    sequence.pretendLength(this->depth);
 }
 
 double Workload::prefill(int64_t rows) {
@@ -99,7 +99,7 @@ double Workload::feed(int64_t rows, int64_t wanted, int64_t rowsAtOnce) {
 void Workload::rewind() {
   random.seed(depth + 1);
   for (Sequence &sequence : sequences)
-    sequence.truncate(depth);
+    sequence.pretendLength(depth);
 }
 
 } // namespace tenon::cli

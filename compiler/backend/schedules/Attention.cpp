@@ -39,7 +39,10 @@ int64_t Attention::mostTiles(int64_t tileKeys) const {
     auto selected = view.getDefiningOp<SelectOp>();
     if (!selected && !cache.isRing())
       return std::numeric_limits<int32_t>::max();
-    tiles += ceilDiv(selected ? widthOf(selected.getSelection()) : cache.getWindowAttr().getInt(),
+    int64_t ahead =
+        commitOf(view).getScratch() ? commitOf(view).getStep().getType().getMaxRows() - 1 : 0;
+    tiles += ceilDiv(selected ? widthOf(selected.getSelection())
+                              : cache.getWindowAttr().getInt() + ahead,
                      tileKeys);
   }
   return tiles;

@@ -94,7 +94,8 @@ Val RowProgram::produce(Value value, const Slot &slot, ArrayRef<Index> columns) 
         View ring(task, op.getView());
         View::Range keys = ring.keysOf(slot.row);
         return byPart(columns, ring.width, [&](const Index &part, auto within) {
-          auto [place, valid] = ring.find(slot.row, keys.end - ring.window + part.emit(task), keys);
+          auto [place, valid] = ring.find(
+              slot.row, visibleEntries(task, slot.row, 1) - ring.window + part.emit(task), keys);
           return select(valid, ring.read(place, within), static_cast<int64_t>(op.getFill()));
         });
       })

@@ -51,7 +51,7 @@ private:
     signature.subjects.insert(value);
     Operation *source = value.getDefiningOp();
     if (isa<ViewType>(value.getType()))
-      return describeCache(cacheOf(value, symbols), commitOf(value).getStaged());
+      return describeCache(cacheOf(value, symbols), commitOf(value));
     if (auto scores = dyn_cast<ScoresType>(value.getType())) {
       out << ratioOf(scores.getSpace(), symbols);
       add(scores.getElementType());
@@ -75,10 +75,11 @@ private:
     }
   }
 
-  void describeCache(CacheOp cache, bool staged) {
+  void describeCache(CacheOp cache, CommitOp commit) {
     add(cache.getRow());
     add(cache.getFormatAttr());
-    out << cache.getWindow() << ' ' << cache.getCapacity() << ' ' << staged << ' '
+    out << cache.getWindow() << ' ' << cache.getCapacity() << ' ' << commit.getStaged()
+        << (commit.getScratch() ? "s " : " ")
         << (cache.isRing() ? 0 : ratioOf(cache.getSpaceAttr(), symbols));
   }
 

@@ -196,11 +196,14 @@ size_t Tiler::tile(func::FuncOp model, size_t candidate) {
       choices.set(shared.digest, taken);
   }
   divider.erase();
+  if (model->hasAttr(kDraftAttr))
+    program->setAttr(kDraftAttr, builder.getUnitAttr());
   if (candidate > 0)
     program->setAttr(plan::kCandidateAttr, builder.getIndexAttr(static_cast<int64_t>(candidate)));
   if (!choices.empty())
     program->setAttr(plan::kChoicesAttr, choices.getDictionary(model.getContext()));
-  return alternatives;
+  // `tenon tune` runs no draft.
+  return model->hasAttr(kDraftAttr) ? 0 : alternatives;
 }
 
 struct TilePass : impl::TilePassBase<TilePass> {

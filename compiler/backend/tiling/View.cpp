@@ -15,13 +15,16 @@ View::View(Task &task, Value view)
       width(cast<ShapedType>(cache.getRow()).getNumElements()),
       ratio(cache.isRing() ? 1 : ratioOf(cache.getSpaceAttr(), task.tiling.symbols)),
       window(cache.getWindowAttr() ? cache.getWindowAttr().getInt() : 0),
-      staged(commitOf(view).getStaged()) {}
+      staged(commitOf(view).getStaged()), scratch(commitOf(view).getScratch()) {}
 
 Val visibleEntries(Task &task, Val row, int64_t ratio) {
   return (task.fact(row, &abi::Row::position) + 1) / ratio;
 }
 
 View::Range View::keysOf(Val row) const {
+  if (scratch)
+    return {max(task.fact(row, &abi::Row::start) - (window - 1), 0),
+            task.fact(row, &abi::Row::end)};
   Val end = visibleEntries(task, row, ratio);
   if (!selection)
     return {window ? max(end - window, 0) : task.i32(0), end};

@@ -55,7 +55,7 @@ public:
   CacheOp cache;
   Storage storage;
   int64_t width, ratio, window;
-  bool staged;
+  bool staged, scratch;
 };
 
 /// Whether every `count` keys of `view` from a multiple of `count` on have consecutive places.

@@ -10,8 +10,8 @@ Value Base::project(Value x, const Name &name, int64_t outputs) {
   return contract(inputFormat.empty() ? x : quantize(x, inputFormat), weights, bf16);
 }
 
-void Base::startStream() {
-  Value row = gather(weight("embed.weight", {sizes.vocabulary, sizes.width}, {0, 1}, bf16), tokens);
+void Base::startStream(Value ids) {
+  Value row = gather(weight("embed.weight", {sizes.vocabulary, sizes.width}, {0, 1}, bf16), ids);
   stream = map(tensorOf({kRows, sizes.stream.vectors, sizes.width}, bf16),
                {{row, {loop(0), loop(2)}}}, algebra::identity);
 }

@@ -9,7 +9,8 @@ namespace tenon::models::deepseek {
 /// as key and value, an indexer, and the mixture of experts.
 class Base : public ModelBuilder {
 public:
-  Base(Import &source, Sizes sizes) : ModelBuilder(source), sizes(std::move(sizes)) {}
+  Base(Import &source, Sizes sizes, int64_t draftRows = 0)
+      : ModelBuilder(source, draftRows), sizes(std::move(sizes)) {}
   Base(const Base &) = delete;
   Base &operator=(const Base &) = delete;
   virtual ~Base() = default;
@@ -20,7 +21,7 @@ protected:
   Value project(Value x, const Name &name, int64_t outputs);
   Value norm(Value x, const Name &name) { return rmsNorm(x, name, sizes.epsilon); }
 
-  void startStream();
+  void startStream(Value ids);
   /// The weights that read, write and mix the stream, from the tensors `prefix_*`.
   HyperSinkhornOp mixing(const Name &prefix);
   /// `count` logits of such weights.

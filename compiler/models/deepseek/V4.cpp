@@ -24,7 +24,7 @@ public:
         layers(config.integer("num_hidden_layers", kLayerCounts)) {}
 
   void build() {
-    startStream();
+    startStream(tokens);
     for (int64_t i = 0; i < layers; ++i)
       layer(layerName(i), [&] { block(i, Name("layers")[i]); });
     int64_t n = sizes.stream.vectors;
@@ -165,6 +165,7 @@ private:
 
 tenon::models::Family tenon::models::deepSeekV4() {
   return {{"deepseek_v4"}, [](Import &source) {
+            source.artifact.chat_format = "deepseek";
             deepseek::V4(source, source.config.withDefaults(deepseek::kDefaults)).build();
           }};
 }

@@ -1,41 +1,38 @@
-// DeepSeek-V4.1, without its draft head and its vision tower.
+// DeepSeek-V4.1, without its vision tower.
 #include "compiler/import/Formats.h"
 #include "compiler/models/Families.h"
-#include "compiler/models/deepseek/Base.h"
-#include "compiler/models/deepseek/Release.h"
-#include "compiler/models/deepseek/Settings.h"
+#include "compiler/models/deepseek/Dspark.h"
+#include "compiler/models/deepseek/Layers.h"
 
 using namespace tenon::shapes;
 
 namespace tenon::models::deepseek {
 namespace {
 
-class V41 : public Base {
+class V41 : public Layers {
 public:
   V41(Import &source, const Settings &settings)
-      : Base(source, settings), c(settings), release(identifyRelease(source)) {
-    inputFormat = kFp8Rows;
+      : Layers(source, settings, identifyRelease(source)), c(settings) {
+    if (source.draftHead)
+      dspark.emplace(source.config, c);
   }
 
   void build() {
-    layer("embed", [&] { embed(); });
+    layer("embed", [&] {
+      embed(tokens);
+      keepRecentIds();
+    });
     for (int64_t i = 0; i < std::ssize(c.layers); ++i)
-      layer(layerName(i), [&] { block(i); });
+      layer(layerName(i), [&] { decoderLayer(i); });
+    if (dspark)
+      keepDraftContext();
     finish(linear(read(pre, "norm"), "head", c.vocabulary, f32), c.maxContext);
+    if (dspark)
+      dspark->build(source, release);
   }
 
 private:
-  Value matrix(const Name &name, llvm::ArrayRef<int64_t> shape, double deviation) override {
-    return quantizedWeight(name, shape, shape.size() > 2 ? kFp4Rows : kFp8Tiles, deviation);
-  }
-
-  void embed() {
-    int64_t n = c.stream.vectors;
-    startStream();
-    std::vector<float> first(n);
-    first[0] = 1;
-    pre = map(tensorOf({kRows, n}, f32), {constant<float>(n, f32, first)}, algebra::identity);
-
+  void keepRecentIds() {
     std::vector<std::string> readers =
         layersWhere([&](int64_t l) { return c.layers[l].engram.has_value(); });
     if (readers.empty())
@@ -46,21 +43,34 @@ private:
     recentIds = ring("ids", compressed, c.engram.longest, {.readers = readers});
   }
 
-  void block(int64_t i) {
+  void decoderLayer(int64_t i) {
     Name l = Name("layers")[i];
     if (const std::optional<EngramTable> &table = c.layers[i].engram)
       stream = tap("engram_out", engram(l["engram"], *table));
-    sublayer(l, "attn", [&](Value x) { return attention(l["attn"], i, x); });
-    sublayer(l, "ffn", [&](Value x) { return mixture(l["ffn"], x); });
-    tap("out", stream);
-    tap("pre", pre);
+    if (dspark && llvm::is_contained(dspark->targets, i))
+      draftInputs.push_back(meanOfStream());
+    block(l, [&](Value x) { return attention(l["attn"], i, x); });
   }
 
-  /// Reads with the weights that the sublayer before it made, and makes those of the next.
-  void sublayer(const Name &l, const std::string &kind, llvm::function_ref<Value(Value)> f) {
-    HyperSinkhornOp mix = mixing(l["hc_" + kind]);
-    write(tap(kind + "_out", f(tap(kind + "_in", read(pre, l[kind + "_norm"])))), mix);
-    pre = mix.getPre();
+  Value meanOfStream() {
+    Value total = sum({kRows, c.width, c.stream.vectors}, {{stream, {loop(0), loop(2), loop(1)}}},
+                      [](Scalar x) { return x.wide(); });
+    return map(tensorOf({kRows, c.width}, bf16), {total},
+               [&](Scalar x) { return x / double(c.stream.vectors); });
+  }
+
+  /// All of the draft head that runs beside the model: the keys that its stages attend to.
+  void keepDraftContext() {
+    Name first(Dspark::stageName(0));
+    Value context =
+        norm(project(concat(draftInputs), first["main_proj"], c.width), first["main_norm"]);
+    const auto &a = c.attention;
+    for (int64_t s = 0; s < dspark->stages; ++s)
+      layer(Dspark::stageName(s), [&] {
+        Name l = Name(Dspark::stageName(s))["attn"];
+        ring("context", windowKey(l, project(context, l["wkv"], a.headWidth), a.plain),
+             dspark->window(), {.format = kFp8Rows, .row = {1, a.headWidth}});
+      });
   }
 
   /// One softmax over the layer's own window and the best entries of a shared history.
@@ -70,9 +80,8 @@ private:
     const Rotary &rotary = plan.ratio > 0 ? a.stretched : a.plain;
     Value low = project(x, l["wq_a"], a.queryRank);
     Value kv = project(x, l["wkv"], a.headWidth);
-    Value u = norm(low, l["q_norm"]);
-    Value q = rope(splitHeads(project(u, l["wq_b"], a.heads * a.headWidth), a.heads), rotary);
-    llvm::SmallVector<Value> views{ring("window", rope(norm(kv, l["kv_norm"]), rotary), a.window,
+    auto [u, q] = query(l, low, rotary);
+    llvm::SmallVector<Value> views{ring("window", windowKey(l, kv, rotary), a.window,
                                         {.format = kFp8Rows, .row = {1, a.headWidth}})};
     if (plan.owner == i)
       keepEntries(l, i, x);
@@ -80,9 +89,7 @@ private:
       selectEntries(l["indexer"], i, x, u);
     if (plan.ratio > 0)
       views.push_back(make<SelectOp>(shared.entries.getType(), shared.entries, shared.selection));
-
-    Value o = attendTo(l, q, views, rotary);
-    return projectGroups(l, release.quantizesAttentionOutput ? quantize(o, kFp8Rows) : o);
+    return attendAndProject(l, q, views, rotary);
   }
 
   /// The latent of the group that ends at each row.
@@ -146,9 +153,8 @@ private:
   }
 
   const Settings c;
-  const Release release;
-  /// The weights that the next sublayer reads the stream with.
-  Value pre;
+  std::optional<Dspark> dspark;
+  llvm::SmallVector<Value> draftInputs;
   /// What the latest owner and the latest indexers have made.
   struct {
     mlir::FlatSymbolRefAttr space;

@@ -1,0 +1,1 @@
+"""`tenon serve` and the interactive chat."""
