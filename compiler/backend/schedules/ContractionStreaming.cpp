@@ -351,9 +351,14 @@ void Streaming::multiply(const Cursor &cursor, Val round, Val firstTile) {
     task.when(exists & (firstRow < shape.rows), [&] {
       for (int64_t i = 0; i < 4 * groups; ++i) {
         int64_t row = i / 4 * kMmaRows + i % 2, column = t * PackedWeight::kRows + i / 2 % 2 * 8;
-        if (row < shape.rows)
+        if (row >= shape.rows)
+          continue;
+        // Unless the rows fill their groups, some threads have one too many.
+        bool allFit = shape.rows == 1 || shape.rows % kMmaRows == 0;
+        task.when(allFit ? task.truth(true) : firstRow < shape.rows - row, [&] {
           store(totals[t * groups + i / 4].get()[i % 4],
                 mine.at(row * shape.sumStride() + 4 * column), task.ops.getF32Type());
+        });
       }
     });
   }
