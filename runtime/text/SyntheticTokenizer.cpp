@@ -2,16 +2,37 @@
 
 #include "runtime/Error.h"
 #include "runtime/text/ByteAlphabet.h"
-#include "runtime/text/ChatStyle.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 
 namespace tenon {
 namespace {
 
 using nlohmann::json;
+
+/// The markers of a synthetic tokenizer, enough for each chat format that has a name. Stored
+/// outputs depend on this exact list.
+constexpr auto kChatMarkers = std::to_array<std::string_view>({
+    "<｜begin▁of▁sentence｜>",
+    "<｜end▁of▁sentence｜>",
+    "<｜System｜>",
+    "<｜User｜>",
+    "<｜Assistant｜>",
+    "<think>",
+    "</think>",
+    "<|im_start|>",
+    "<|im_end|>",
+    "<|begin_of_text|>",
+    "<|start_header_id|>",
+    "<|end_header_id|>",
+    "<|eot_id|>",
+    "<bos>",
+    "<start_of_turn>",
+    "<end_of_turn>",
+});
 
 constexpr int32_t kBytes = 256;
 /// Compression joins 26 capitals to their small letters, and tab, CR and LF to the space.
