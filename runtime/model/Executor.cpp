@@ -8,7 +8,6 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kReadStagingBytes = 4 * kMebibyte;
-constexpr int64_t kTokenBytes = sizeof(int32_t);
 
 /// Whether each row takes the token that the step before sampled in the same row.
 bool continuesInPlace(Step step) {

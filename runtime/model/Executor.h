@@ -8,6 +8,8 @@
 
 namespace tenon {
 
+constexpr int64_t kTokenBytes = sizeof(int32_t);
+
 /// Owns the memory that steps read and write, and queues them on the device.
 class Executor {
 public:

@@ -7,7 +7,6 @@
 namespace tenon {
 namespace {
 
-constexpr int64_t kTokenBytes = sizeof(int32_t);
 /// Up to this many rows, the bits of each do not depend on the others.
 constexpr int32_t kIndependentRows = 8;
 
@@ -17,8 +16,6 @@ constexpr int32_t kSnapshotTokens = 32768;
 
 const char *bytesOf(const int32_t *tokens) { return reinterpret_cast<const char *>(tokens); }
 
-} // namespace
-
 void checkSampling(const abi::Sampling &sampling) {
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0)
     fail("the temperature must be 0 or more, but is {}", sampling.temperature);
@@ -27,6 +24,8 @@ void checkSampling(const abi::Sampling &sampling) {
   if (sampling.topK < 0)
     fail("top-k must be 0 or more, but is {}", sampling.topK);
 }
+
+} // namespace
 
 void checkRequest(const Request &request) {
   if (request.prompt.empty())

@@ -27,8 +27,6 @@ struct Request {
   bool endsOn(int32_t token) const { return std::ranges::contains(endTokens, token); }
 };
 
-/// Fails if the options make no sense.
-void checkSampling(const abi::Sampling &sampling);
 /// Fails unless the request can be carried out.
 void checkRequest(const Request &request);
 
