@@ -1,6 +1,5 @@
 """bench/table.py, with a tiny model in the place of a released one."""
 
-import shutil
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,7 +20,8 @@ def test_the_stages_share_only_a_folder(
 ) -> None:
     monkeypatch.setattr(kit, "preset", lambda _: ROOT / "test/models/configs/llama.json")
     monkeypatch.setenv("TENON_CACHE_DIR", str(tenon.cache))
-    shutil.copy(ROOT / "docs/benchmarks.md", tmp_path)
+    page = tmp_path / "benchmarks.md"
+    page.write_text(f"Before\n{report.BEGIN}\n| Prefill, tokens/s |\n{report.END}\nAfter\n")
     jobs = [key(kind, LLAMA_1B) for kind in ("decode", "interfaces", "load")]
 
     def stage(name: str, folder: Path, *words: object) -> None:
@@ -38,9 +38,11 @@ def test_the_stages_share_only_a_folder(
 
     kinds = {name.split("/")[0] for name in kit.Kit(there).results()}
     assert kinds == {"binary", "decode", "start", "run", "api", "load"}
-    page = (tmp_path / "benchmarks.md").read_text()
-    assert "| Loading cached weights, GB/s |" in page
-    assert "Prefill, tokens/s" not in page
+    text = page.read_text()
+    assert text.startswith("Before\n")
+    assert text.endswith("\nAfter\n")
+    assert "| Loading cached weights, GB/s |" in text
+    assert "Prefill, tokens/s" not in text
     assert "Llama-3.2-1B" in "".join(
         ElementTree.parse(tmp_path / "benchmarks.svg").getroot().itertext()
     )
