@@ -3,6 +3,7 @@
 #include "runtime/Error.h"
 #include "runtime/Files.h"
 #include "runtime/text/chat/Families.h"
+#include "runtime/text/chat/Witness.h"
 
 namespace tenon {
 namespace {
@@ -59,14 +60,19 @@ ChatFormat::ChatFormat(const Tokenizer &tokenizer, std::string_view chatTemplate
   for (std::string_view marker : traits.otherEnds)
     if (std::optional<int32_t> id = tokenizer.find(marker))
       ends.push_back(*id);
-  // A BOS that the tokenizer cannot name is better reported now than at the first request.
-  encode(std::array{Message{Role::User}});
+  if (!chatTemplate.empty())
+    witness = std::make_shared<Witness>(chatTemplate);
+  // What would fail on any conversation is better reported now than at the first request.
+  encode(std::array{Message{Role::User, "Hello"}});
 }
 
 std::vector<int32_t> ChatFormat::encode(std::span<const Message> messages,
                                         const ChatOptions &options) const {
   Prompt prompt(*markers);
-  style->write(prompt, Conversation(style->traits, messages, options));
+  Conversation conversation(style->traits, messages, options);
+  style->write(prompt, conversation);
+  if (witness)
+    witness->confirm(prompt, style->traits, conversation);
   return prompt.encode();
 }
 

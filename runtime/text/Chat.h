@@ -37,6 +37,7 @@ struct ChatOptions {
 namespace chat {
 class Markers;
 class Style;
+class Witness;
 } // namespace chat
 
 /// Turns a conversation into the tokens that a model was trained on. Safe to share between threads.
@@ -48,7 +49,7 @@ public:
   ChatFormat(const Tokenizer &tokenizer, std::string_view chatTemplate, std::string_view name = {});
 
   /// The conversation, up to where the assistant's reply begins. Fails if it leaves nothing to
-  /// reply to, or if the format cannot express it or the options.
+  /// reply to, if the format cannot express it or the options, or if the template gives other text.
   std::vector<int32_t> encode(std::span<const Message> messages,
                               const ChatOptions &options = {}) const;
 
@@ -62,6 +63,8 @@ private:
 
   std::shared_ptr<const chat::Style> style;
   std::shared_ptr<const chat::Markers> markers;
+  /// Null if there is no template.
+  std::shared_ptr<const chat::Witness> witness;
   std::vector<int32_t> ends;
 };
 

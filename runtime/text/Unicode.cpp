@@ -104,6 +104,10 @@ bool isSpace(char32_t character) {
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
+bool isPythonSpace(char32_t character) {
+  return isSpace(character) || (character >= 0x1C && character <= 0x1F);
+}
+
 bool isMark(char32_t character) {
   utf8proc_category_t category = categoryOf(character);
   return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
@@ -116,6 +120,20 @@ bool isWordCharacter(char32_t character) {
 }
 
 char32_t toLower(char32_t character) { return utf8proc_tolower(static_cast<int32_t>(character)); }
+
+std::string toLower(std::string_view text) {
+  std::string lower;
+  while (!text.empty())
+    appendUtf8(lower, toLower(popFront(text)));
+  return lower;
+}
+
+std::string toUpperAscii(std::string_view text) {
+  std::string upper(text);
+  for (char &c : upper)
+    c -= c >= 'a' && c <= 'z' ? 'a' - 'A' : 0;
+  return upper;
+}
 
 std::string_view trimFront(std::string_view text, bool (*drops)(char32_t)) {
   for (std::string_view rest = text; !rest.empty() && drops(popFront(rest));)

@@ -23,10 +23,14 @@ void appendUtf8(std::string &text, char32_t character);
 
 /// Unicode's White_Space.
 bool isSpace(char32_t character);
+/// Python's `isspace`.
+bool isPythonSpace(char32_t character);
 bool isMark(char32_t character);
 /// A letter, mark, digit or connector.
 bool isWordCharacter(char32_t character);
 char32_t toLower(char32_t character);
+std::string toLower(std::string_view text);
+std::string toUpperAscii(std::string_view text);
 
 std::string_view trimFront(std::string_view text, bool (*drops)(char32_t) = isSpace);
 std::string_view trimBack(std::string_view text, bool (*drops)(char32_t) = isSpace);

@@ -8,6 +8,7 @@
 #include "runtime/text/Detokenizer.h"
 #include "runtime/text/ReplyParser.h"
 #include "runtime/text/SyntheticTokenizer.h"
+#include "runtime/text/chat/jinja/Program.h"
 
 #include <nlohmann/json.hpp>
 
@@ -47,6 +48,8 @@ public:
       return decode(request);
     if (request.contains("chat"))
       return chat(request);
+    if (request.contains("render"))
+      return render(request);
     if (request.contains("synthesize"))
       return synthesize(request);
     CompressedVocabulary compressed = compressVocabulary(tokenizer());
@@ -113,6 +116,14 @@ private:
       add(parser.push(id));
     add(parser.finish());
     return pieces;
+  }
+
+  /// The variables are a JSON text, to keep the order of their keys.
+  static json render(const json &request) try {
+    return chat::jinja::Program(request["render"].get<std::string>())
+        .render(chat::Json::parse(request.value("variables", "{}")), std::time(nullptr));
+  } catch (const Error &error) {
+    return {{"error", error.what()}};
   }
 
   static json synthesize(const json &request) {

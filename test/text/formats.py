@@ -1,4 +1,4 @@
-"""Each format with tools. Tenon only searches a template, so these have just what it looks for."""
+"""Each format with tools. The templates have the phrases by which Tenon tells their variants."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,14 @@ class Format:
         return chats.checkpoint(folder, self.template, self.system_marker)
 
 
+def template(name: str, **settings: object) -> str:
+    """A file of `templates/`, with the `settings` in place of its `$names`."""
+    text = (Path(__file__).with_name("templates") / f"{name}.jinja").read_text(encoding="utf-8")
+    for key, value in settings.items():
+        text = text.replace(f"${key}", str(value))
+    return text
+
+
 QWEN_BEFORE_TOOLS = (
     "# Tools\n\nYou may call one or more functions to assist with the user query.\n\n"
     "You are provided with function signatures within <tools></tools> XML tags:\n<tools>"
@@ -33,33 +41,16 @@ LLAMA_BEFORE_TOOLS = (
     ', "parameters": dictionary of argument name and its value}.Do not use variables.\n\n'
 )
 
-_QWEN = f"{QWEN_BEFORE_TOOLS} {QWEN_AFTER_TOOLS} <tool_response> "
-_REPLY = " add_generation_prompt <|im_start|>assistant\n"
-_GEMMA4 = (
-    "<|turn> <turn|> <|think|> declaration: <|tool_call>call: tool_call_id {} "
-    "add_generation_prompt <|channel>thought\n<channel|>"
-)
-_LAGUNA = (
-    "〈|EOS|〉 </assistant> <available_tools> <arg_key> {} add_generation_prompt <think> </think>"
-)
+_QWEN = {"before_tools": QWEN_BEFORE_TOOLS, "after_tools": QWEN_AFTER_TOOLS}
 
 FORMATS = {
-    "qwen2.5": Format(f"<|im_start|>system\nBe kind.<|im_end|>\n\n{_QWEN}{_REPLY}", thinks=False),
-    "qwen3": Format(
-        f"{_QWEN} last_query_index split('</think>') arguments is string {_REPLY}"
-        "enable_thinking is false <think>\n\n</think>\n\n"
-    ),
-    "llama3.1": Format(
-        "<|start_header_id|> <|eot_id|> | trim set date_string = '02 Jan 2021' "
-        f"Cutting Knowledge Date: May 2020\nToday Date: {LLAMA_BEFORE_TOOLS}",
-        thinks=False,
-    ),
-    "gemma4-early": Format(_GEMMA4.format("")),
-    "gemma4": Format(_GEMMA4.format("continues_into_next")),
-    "laguna-lines": Format(_LAGUNA.format("<user>\n <tool_call>function-name")),
-    "laguna": Format(
-        _LAGUNA.format('enable_thinking | default(true) set system_message = "Be kind."')
-    ),
+    "qwen2.5": Format(template("qwen2.5", **_QWEN), thinks=False),
+    "qwen3": Format(template("qwen3", **_QWEN)),
+    "llama3.1": Format(template("llama3.1", before_tools=LLAMA_BEFORE_TOOLS), thinks=False),
+    "gemma4-early": Format(template("gemma4", late="false")),
+    "gemma4": Format(template("gemma4", late="'continues_into_next'")),
+    "laguna-lines": Format(template("laguna-lines")),
+    "laguna": Format(template("laguna")),
     "deepseek-v4": Format(system_marker=False),
     "deepseek-v4.1": Format(),
 }

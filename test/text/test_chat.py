@@ -1,12 +1,11 @@
 """Each template here is rendered by Jinja, as transformers does it, and encoded by `tokenizers`."""
 
 import json
-import time
 
-import jinja2
 import pytest
 
 from . import families
+from .reference import render
 
 
 def turns(body: str, source: str = "messages") -> str:
@@ -106,11 +105,8 @@ def checkpoint(folder, description, template=None):
     return families.save(description, folder)
 
 
-def expected(tokenizer, template, messages, **variables):
-    text = jinja2.Template(template).render(
-        messages=messages, add_generation_prompt=True, **variables
-    )
-    return tokenizer.encode(text, add_special_tokens=False).ids
+def expected(tokenizer, template, messages):
+    return tokenizer.encode(render(template, {"chat": messages}), add_special_tokens=False).ids
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -121,13 +117,22 @@ def test_ids_follow_the_template(name, driver, tmp_path):
         assert driver.ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, template, messages)
 
 
+def test_a_thought_ends_at_the_first_tag_or_the_last(driver, tmp_path):
+    last = deepseek("", "", "")
+    messages = conversation("One?", "Hm.</think>Write </think> there.", "Two?")
+    for template in (last, last.replace("'</think>')", "'</think>', 1)")):
+        tokenizer = checkpoint(tmp_path, families.deepseek(), template)
+        ids = driver.ask(tmp_path, chat=messages)["ids"]
+        assert tokenizer.decode(ids) == tokenizer.decode(expected(tokenizer, template, messages))
+
+
 def test_todays_date(driver, tmp_path):
     template = "{% set date_string = strftime_now('%d %b %Y') %}" + LLAMA_DATED
     tokenizer = checkpoint(tmp_path, families.llama3(), template)
     messages = conversation("Hi")
-    before = expected(tokenizer, template, messages, strftime_now=time.strftime)
+    before = expected(tokenizer, template, messages)
     ids = driver.ask(tmp_path, chat=messages)["ids"]
-    assert ids in (before, expected(tokenizer, template, messages, strftime_now=time.strftime))
+    assert ids in (before, expected(tokenizer, template, messages))
 
 
 def test_template_decides_and_not_the_tokenizer(driver, tmp_path):
@@ -136,7 +141,7 @@ def test_template_decides_and_not_the_tokenizer(driver, tmp_path):
     template = "{{ bos_token }}" + CHATML
     tokenizer = checkpoint(tmp_path, description, template)
     messages = CONVERSATIONS[-1]
-    want = expected(tokenizer, template, messages, bos_token="<|begin_of_text|>")
+    want = expected(tokenizer, template, messages)
     assert driver.ask(tmp_path, chat=messages, format="llama3")["ids"] == want
 
 
@@ -196,12 +201,14 @@ def test_template_in_the_tokenizer_config(entry, driver, tmp_path):
             turns("[INST] {{ m.content }} [/INST]"),
             "is not ChatML, Llama 3, Gemma, DeepSeek or Laguna",
         ),
-        (CHATML_TURNS + reply("<|im_start|>assistant<|im_sep|>"), "way to begin the reply"),
-        ("{% set system_text = 'Obey.' %}" + CHATML, "builds its own system message"),
-        ("You are a bot." + CHATML, "builds its own system message"),
+        (CHATML_TURNS + reply("<|im_start|>assistant<|im_sep|>"), "departs from the format"),
+        ("You are a bot." + CHATML, 'it writes "You are a bot.'),
+        (CHATML + "{{ eos_token }}", "does not know the value of 'eos_token'"),
+        (CHATML + "{{ raise_exception('Not today') }}", "it says: Not today"),
+        (CHATML + "{% include 'more' %}", "cannot be read: Tenon did not expect 'include'"),
         (GEMMA, "needs the token '<bos>'"),
     ],
-    ids=["none", "unknown", "other-reply", "other-system", "own-text", "missing-marker"],
+    ids=["none", "unknown", "reply", "own-text", "eos", "raises", "syntax", "missing-marker"],
 )
 def test_unusable_template_is_refused(template, cause, driver, tmp_path):
     checkpoint(tmp_path, families.smollm2(), template)

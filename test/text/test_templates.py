@@ -1,31 +1,25 @@
-"""Random conversations against the makers' own templates, which are not in the repository.
+"""Tenon's prompts against Jinja's, on random conversations and on templates that only look known.
 
-TENON_TEMPLATES names a folder of `NAME.jinja` files. A `NAME.json` beside one is its tokenizer.
+The makers' templates are not in the repository. TENON_TEMPLATES may name a folder of `NAME.jinja`
+files. A `NAME.json` beside one is its tokenizer.
 """
 
 import json
 import os
 import random
-import re
-import time
 from functools import partial
 from pathlib import Path
 
-import jinja2.ext
-import jinja2.sandbox
+import jinja2
 import pytest
 
 from . import chats, families
 from .chats import assistant, call, dumps, result, system, user
+from .formats import FORMATS
+from .reference import render
 
 FOLDER = os.environ.get("TENON_TEMPLATES")
 PATHS = sorted(Path(FOLDER).glob("*.jinja")) if FOLDER else []
-BOS = {
-    "<｜User｜>": "<｜begin▁of▁sentence｜>",
-    "<start_of_turn>": "<bos>",
-    "<|turn>": "<bos>",
-    "": "<|begin_of_text|>",
-}
 
 TEXTS = [*families.TEXTS[:9], *families.RARE_TEXTS, 'a "quote", a \\ and {} {0}', "Yes.", "\nNo.\n"]
 VALUES = [*TEXTS, "12", 0, -7, 2**63, 1.0, 0.1, 1e15, 1e16, 2.5e-5, -0.0, True, None, [], {}]
@@ -96,34 +90,32 @@ def random_request(rng):
     return request
 
 
-def compile_template(source):
-    """As transformers does."""
+def compare(source, tokenizer, driver, folder):
+    """Checks the prompts that Tenon gives, and returns the errors in which it blames `source`."""
+    rng = random.Random(0)
+    requests = [random_request(rng) for _ in range(300)]
+    spell = partial(tokenizer.decode, skip_special_tokens=False)
+    blamed = []
+    for request, answer in zip(requests, driver.ask_all(folder, requests), strict=True):
+        if "error" not in answer:
+            ids = tokenizer.encode(render(source, request), add_special_tokens=False).ids
+            # A difference is easier to read in the texts.
+            assert spell(answer["ids"]) == spell(ids), request
+            assert answer["ids"] == ids, request
+        elif "cannot chat with this model" in answer["error"]:
+            blamed.append((request, answer["error"]))
+        elif "this model's chat format" not in answer["error"]:
+            # It is not a feature that the format lacks, so the template must refuse it too.
+            with pytest.raises(jinja2.TemplateError):
+                render(source, request)
+    return blamed
 
-    def raise_exception(message):
-        raise jinja2.TemplateError(message)
 
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols]
-    )
-    environment.filters["tojson"] = dumps
-    environment.globals |= {"raise_exception": raise_exception, "strftime_now": time.strftime}
-    environment.globals["bos_token"] = next(bos for key, bos in BOS.items() if key in source)
-    # These tags only mark what the assistant wrote.
-    source = re.sub(r"(\{%-? *)generation", r"\1if true", source)
-    return environment.from_string(re.sub(r"(\{%-? *)endgeneration", r"\1endif", source))
-
-
-def render(template, request):
-    messages = json.loads(json.dumps(request["chat"]))
-    for message in messages:
-        for entry in message.get("tool_calls", []):
-            entry["function"]["arguments"] = json.loads(entry["function"]["arguments"])
-    variables = {"tools": [json.loads(tool) for tool in request.get("tools", [])] or None}
-    if "thinking" in request:
-        variables |= dict.fromkeys(["thinking", "enable_thinking"], request["thinking"])
-    if "effort" in request:
-        variables["reasoning_effort"] = request["effort"]
-    return template.render(messages=messages, add_generation_prompt=True, **variables)
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].template])
+def test_own_templates_are_followed(name, driver, tmp_path):
+    blamed = compare(FORMATS[name].template, FORMATS[name].save(tmp_path), driver, tmp_path)
+    # The template for Gemma 4 knows only simple schemas.
+    assert not [error for request, error in blamed if "gemma" not in name or "tools" not in request]
 
 
 @pytest.mark.skipif(not FOLDER, reason="TENON_TEMPLATES does not name a folder of chat templates")
@@ -133,21 +125,71 @@ def test_ids_are_the_templates_or_refused(path, driver, tmp_path):
     tokenizer = chats.checkpoint(tmp_path, source)
     if (own := path.with_suffix(".json")).exists():
         tokenizer = families.save(json.loads(own.read_text(encoding="utf-8")), tmp_path)
-    rng = random.Random(0)
-    requests = [random_request(rng) for _ in range(300)]
-    answers = driver.ask_all(tmp_path, requests)
-    if all("error" in answer for answer in answers):
-        pytest.skip(answers[0]["error"])
+    if blamed := compare(source, tokenizer, driver, tmp_path):
+        pytest.skip(f"{path.stem}, {len(blamed)} times: {blamed[0][1]}")
 
-    template = compile_template(source)
-    spell = partial(tokenizer.decode, skip_special_tokens=False)
-    for request, answer in zip(requests, answers, strict=True):
-        if "error" not in answer:
-            ids = tokenizer.encode(render(template, request), add_special_tokens=False).ids
-            # A difference is easier to read in the texts.
-            assert spell(answer["ids"]) == spell(ids), request
-            assert answer["ids"] == ids, request
-        elif "this model's chat format" not in answer["error"]:
-            # It is not a feature that the format lacks, so the template must refuse it too.
-            with pytest.raises(jinja2.TemplateError):
-                render(template, request)
+
+LOOK_ALIKES = {
+    "drops-an-empty-system-message": (
+        "qwen3",
+        ("{% for m in turns %}", "{% for m in turns if m.content or m.role != 'system' %}"),
+        {"chat": [system(""), user("Q")]},
+    ),
+    "drops-a-later-system-message": (
+        "qwen2.5",
+        ("else 0:] %}", "else 0:] if m.role != 'system' %}"),
+        {"chat": [user("Q"), system("S"), user("Q")]},
+    ),
+    "obeys-a-word-in-a-message": (
+        "qwen3",
+        ("is false }}", "is false or '/quick' in turns[-1].content }}"),
+        {"chat": [user("Q /quick")]},
+    ),
+    "rewrites-a-reply": (
+        "llama3.1",
+        ("m.content | trim }}\n  {%- endif", "m.content | trim | replace('**', '') }}{%- endif"),
+        {"chat": [user("Q"), assistant("**A**"), user("Q")]},
+    ),
+    "opens-a-turn-for-each-reply": (
+        "gemma4",
+        (" if state.previous != m.role", ""),
+        {"chat": [user("Q"), assistant("", call("f", {})), result("T"), assistant("A"), user("Q")]},
+    ),
+    "ignores-the-switch": (
+        "laguna",
+        ("{{ '<think>' if thinks else '</think>' }}", "<think>"),
+        {"chat": [user("Q")], "thinking": False},
+    ),
+    "unwraps-tools": (
+        "laguna-lines",
+        ("tools | map(", "tools | map(attribute='function') | map("),
+        {"chat": [user("Q")], "tools": [chats.tool("f")]},
+    ),
+}
+
+
+@pytest.mark.parametrize("change", LOOK_ALIKES)
+def test_a_look_alike_is_refused_where_it_differs(change, driver, tmp_path):
+    name, (old, new), request = LOOK_ALIKES[change]
+    source = FORMATS[name].template.replace(old, new)
+    assert render(source, request) != render(FORMATS[name].template, request)
+    tokenizer = chats.checkpoint(tmp_path, source)
+    assert "departs from the format that Tenon knows" in driver.refusal(tmp_path, **request)
+
+    plain = {"chat": [user("Q")]}
+    ids = tokenizer.encode(render(source, plain), add_special_tokens=False).ids
+    assert driver.ask(tmp_path, **plain)["ids"] == ids
+
+
+def test_a_refusal_shows_the_difference(driver, tmp_path):
+    chats.checkpoint(tmp_path, "é" * 30 + FORMATS["qwen3"].template)
+    assert (
+        f'it writes "{"é" * 20}" where Tenon would write "<|im_start|>user\\nHello<|im_end|>'
+        in driver.refusal(tmp_path, chat=[user("Q")])
+    )
+
+
+def test_a_wrapped_result_is_no_new_request(driver, tmp_path):
+    tokenizer = FORMATS["qwen3"].save(tmp_path)
+    chat = [user("Q"), assistant("A", reasoning="Hm"), user("<tool_response>T</tool_response>")]
+    assert "Hm" in tokenizer.decode(driver.ask(tmp_path, chat=chat)["ids"])

@@ -2,6 +2,9 @@
 
 #include "runtime/text/chat/Families.h"
 
+#include <algorithm>
+#include <ranges>
+
 namespace tenon::chat {
 namespace {
 
@@ -13,6 +16,12 @@ constexpr std::string_view kAfterTools =
     "within <tool_call></tool_call> XML tags:\n<tool_call>\n"
     "{\"name\": <function-name>, \"arguments\": <args-json-object>}\n</tool_call><|im_end|>\n";
 
+/// Some clients wrap a tool's result themselves, and send it as the user's message.
+bool isRequest(const Message &message) {
+  return message.role == Role::User && !(message.content.starts_with("<tool_response>") &&
+                                         message.content.ends_with("</tool_response>"));
+}
+
 class ChatMl : public Style {
 public:
   ChatMl() : Style({.turnMarkers = {"<|im_start|>"}, .endOfTurn = "<|im_end|>"}) {}
@@ -23,24 +32,14 @@ public:
       traits.thinking = Thinking::Always;
     else if (reply.has("enable_thinking is false", "<think>\n\n</think>\n\n"))
       traits.thinking = Thinking::OnByDefault;
-    if (!reply.has("<|im_start|>assistant\n") ||
-        (traits.thinking == Thinking::Never && reply.has("<think>")) ||
-        (traits.thinking == Thinking::OnByDefault && reply.matches(R"(<think>(?!\n\n</think>))")))
-      refuseTemplate("is a ChatML with an unknown way to begin the reply");
     defaultSystem = source.match(R"(<\|im_start\|>system\n\K[^<{}+~]+(?=<\|im_end\|>))");
-    // Qwen's templates address the model like this too, but only when there are tools.
-    bool instructs = source.matches("You are (?!provided with|Qwen)") && defaultSystem.empty();
-    if (instructs || source.has("strftime_now") ||
-        source.matches(R"(set \S*system\w* = (['"])(?!\1))"))
-      refuseTemplate("is a ChatML that builds its own system message");
-
     traits.hasTools = source.has(kBeforeTools, kAfterTools, "<tool_response>");
     startsWithBos = source.has("bos_token");
     trims = source.matches(R"(content\W*\|\s*trim)") && !source.has("+ message.content +");
     splitsThought = source.splitsThought();
     keepsRecentThoughts = source.has("last_query_index");
     alwaysSpacesTools = source.has("\n\n# Tools");
-    keepsArgumentText = source.has("arguments is string");
+    traits.keepsArgumentText = source.has("arguments is string");
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
@@ -48,7 +47,8 @@ public:
       prompt.writeBos();
     writeSystem(prompt, conversation);
     std::span turns = conversation.turns;
-    size_t afterRequest = afterLast(turns, {Role::User});
+    size_t afterRequest =
+        std::ranges::find_if(turns | std::views::reverse, isRequest).base() - turns.begin();
     for (size_t i = 0; i < turns.size(); ++i) {
       const Message &message = turns[i];
       if (message.role == Role::Assistant) {
@@ -125,7 +125,8 @@ private:
         prompt.write("\n");
       std::string rewritten = toJson(argumentsOf(call));
       prompt.write("<tool_call>\n{\"name\": \"{}\", \"arguments\": {}}\n</tool_call>", call.name,
-                   keepsArgumentText && !call.arguments.empty() ? call.arguments : rewritten);
+                   traits.keepsArgumentText && !call.arguments.empty() ? call.arguments
+                                                                       : rewritten);
     }
     prompt.write("<|im_end|>\n");
   }
@@ -140,7 +141,6 @@ private:
   bool keepsRecentThoughts = false;
   /// Whether an empty line comes before the tools even if no system message does.
   bool alwaysSpacesTools = false;
-  bool keepsArgumentText = false;
 };
 
 } // namespace

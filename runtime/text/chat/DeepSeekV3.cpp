@@ -1,4 +1,4 @@
-// DeepSeek from V3 to V3.2, and R1, all without their tools.
+// DeepSeek from V3 to V3.1, and R1, all without their tools.
 
 #include "runtime/text/chat/Families.h"
 
@@ -10,7 +10,7 @@ public:
   explicit DeepSeekV3(const Template &source)
       : Style({.turnMarkers = {"<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>"},
                .endOfTurn = "<｜end▁of▁sentence｜>"}),
-        splitsThought(source.splitsThought()),
+        splitsThought(source.splitsThought()), splitsOnce(source.has("</think>', 1)")),
         headerEndsUserTurn(source.matches(R"(content\W* \+ '<｜Assistant｜>')")) {
     if (source.has("<｜System｜>"))
       traits.turnMarkers.push_back(systemMarker = "<｜System｜>");
@@ -20,8 +20,6 @@ public:
     // V3 never thinks and R1 always does. Later models have a switch, and mark replies with it.
     Template reply = source.replyPart();
     if (reply.has("thinking")) {
-      if (reply.has("<think>\n"))
-        refuseTemplate("is a DeepSeek with an unknown way to begin the reply");
       traits.thinking = Thinking::OffByDefault;
       noThought = reply.has("<think></think>") ? "<think></think>" : "</think>";
     } else if (reply.has("<think>")) {
@@ -51,8 +49,7 @@ public:
           prompt.write(header);
           prompt.write(noThought);
         }
-        prompt.write("{}<｜end▁of▁sentence｜>",
-                     splitsThought ? splitThought(message.content).content : message.content);
+        prompt.write("{}<｜end▁of▁sentence｜>", withoutThought(message.content));
       } else if (systems == Systems::InPlace) {
         writeSystem(prompt, message.content);
       }
@@ -84,7 +81,16 @@ private:
     prompt.writeText(content);
   }
 
+  std::string_view withoutThought(std::string_view content) const {
+    constexpr std::string_view kClose = "</think>";
+    size_t at = splitsOnce ? content.find(kClose) : content.rfind(kClose);
+    return splitsThought && at != std::string_view::npos ? content.substr(at + kClose.size())
+                                                         : content;
+  }
+
   bool splitsThought;
+  /// Whether a thought ends at the first `</think>`, and not the last.
+  bool splitsOnce;
   /// Whether each user's message asks for a reply, even if none follows.
   bool headerEndsUserTurn;
   std::string_view systemMarker;

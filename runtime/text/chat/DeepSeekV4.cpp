@@ -49,15 +49,9 @@ constexpr std::string_view kBeyondEffort =
 
 /// DeepSeek has three levels, to which its API maps OpenAI's other words.
 std::vector<Effort> levels(std::string_view low, std::string_view high, std::string_view max) {
-  std::vector<Effort> efforts;
-  for (auto [word, text] : {std::pair("minimal", low),
-                            {"low", low},
-                            {"medium", high},
-                            {"high", high},
-                            {"xhigh", high},
-                            {"max", max}})
-    efforts.push_back({word, std::string(text)});
-  return efforts;
+  return {{"minimal", "low", std::string(low)},  {"low", "low", std::string(low)},
+          {"medium", "high", std::string(high)}, {"high", "high", std::string(high)},
+          {"xhigh", "high", std::string(high)},  {"max", "max", std::string(max)}};
 }
 
 std::string budgetText(int budget) {
@@ -107,7 +101,7 @@ public:
     if (isV41) {
       traits.turnMarkers.push_back("<｜System｜>");
       traits.efforts = levels(budgetText(50), budgetText(75), budgetText(100));
-      traits.defaultEffort = budgetText(75);
+      traits.defaultEffort.text = budgetText(75);
     }
   }
 
@@ -170,6 +164,9 @@ public:
     return read;
   }
 
+  /// The encoders know only the field, but a client may have left a thought in the content.
+  bool splitsThought = true;
+
 private:
   struct Element {
     Element(std::string_view local, std::string_view openEnd)
@@ -194,7 +191,7 @@ private:
         isV41 ? std::string(conversation.system.value_or("")) : gatherSystem(conversation);
     if (isV41 && (conversation.system || conversation.thinking || !conversation.tools.empty()))
       prompt.write("<｜System｜>");
-    prompt.write("{}{}", conversation.effort, system);
+    prompt.write("{}{}", conversation.effort.text, system);
     if (conversation.tools.empty())
       return;
     prompt.write(isPort && system.empty() ? "" : "\n\n");
@@ -210,8 +207,7 @@ private:
 
   void writeReply(Prompt &prompt, const Message &message, bool withThought) const {
     Reply reply{message.reasoning, message.content};
-    // The encoder knows only the field, but a client may have left the thought in the content.
-    if (!isPort && reply.reasoning.empty() && reply.content.starts_with("<think>"))
+    if (splitsThought && reply.reasoning.empty() && reply.content.starts_with("<think>"))
       reply = splitThought(reply.content);
     if (withThought)
       prompt.write("{}</think>", reply.reasoning);
@@ -249,16 +245,15 @@ StylePtr deepSeekV41() { return std::make_shared<DeepSeekV4>(Version::V41); }
 
 StylePtr deepSeekV4(const Template &source) {
   bool isV41 = source.has("<｜System｜>");
-  if (!source.has(isV41 ? " calls>" : "tool_calls>", kAfterTools))
-    refuseTemplate("is a DeepSeek with an unknown way to write tools");
   auto style = std::make_shared<DeepSeekV4>(!isV41                      ? Version::V4Port
                                             : source.has("starts_turn") ? Version::V41
                                                                         : Version::V41First);
+  style->splitsThought = false;
   if (source.has("thinking_mode is not defined"))
     style->traits.thinking = Thinking::OnByDefault;
   // The preview of V4 has only its plain way to think, and one above it.
   if (!isV41 && !source.has(kBeyondEffort))
-    style->traits.efforts = {{"high", ""}, {"max", std::string(kAbsoluteEffort)}};
+    style->traits.efforts = {{"high", "high", ""}, {"max", "max", std::string(kAbsoluteEffort)}};
   return style;
 }
 

@@ -7,8 +7,8 @@ namespace tenon::chat {
 
 using StylePtr = std::shared_ptr<const Style>;
 
-// Each family in its plain form, and in the variant that a template writes. The latter fail if
-// they do not know the variant.
+// Each family in its plain form, and in the variant that a template writes. That is a guess
+// from its phrases, which `Witness` then checks.
 
 StylePtr chatMl();
 StylePtr chatMl(const Template &source);

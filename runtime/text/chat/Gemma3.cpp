@@ -39,8 +39,6 @@ private:
 StylePtr gemma3() { return std::make_shared<Gemma3>(true); }
 
 StylePtr gemma3(const Template &source) {
-  if (source.matches(R"(<start_of_turn>user\n\w)"))
-    refuseTemplate("is a Gemma that adds its own text to the user's");
   return std::make_shared<Gemma3>(!source.has("System role not supported"));
 }
 

@@ -45,22 +45,13 @@ std::string pythonText(const Json &value) {
   return value.is_null() ? "None" : text::replaceAll(toJson(value), "\"", "'");
 }
 
-std::string typeName(const Json &type) {
-  std::string name = pythonText(type);
-  for (char &c : name)
-    c -= c >= 'a' && c <= 'z' ? 'a' - 'A' : 0;
-  return name;
-}
+std::string typeName(const Json &type) { return text::toUpperAscii(pythonText(type)); }
 
 /// Jinja's `dictsort`, which ignores case.
 auto sortedMembers(const Json &object) {
-  std::multimap<std::u32string, std::pair<std::string_view, const Json &>> sorted;
-  for (auto item = object.begin(); object.is_object() && item != object.end(); ++item) {
-    std::u32string lower;
-    for (std::string_view key = item.key(); !key.empty();)
-      lower += text::toLower(text::popFront(key));
-    sorted.insert({lower, {item.key(), *item}});
-  }
+  std::multimap<std::string, std::pair<std::string_view, const Json &>> sorted;
+  for (auto item = object.begin(); object.is_object() && item != object.end(); ++item)
+    sorted.insert({text::toLower(item.key()), {item.key(), *item}});
   return std::move(sorted) | std::views::values;
 }
 

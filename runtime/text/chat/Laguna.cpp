@@ -75,11 +75,7 @@ public:
                                ? Thinking::OnByDefault
                                : Thinking::OffByDefault}),
         defaultSystem(source.match(R"(set system_message = "\K[^"]+)")),
-        spacious(source.has("<user>\n")), newline(spacious ? "\n" : "") {
-    if (!source.replyPart().has("<think>", "</think>") ||
-        (traits.hasTools && spacious != source.has("<tool_call>function-name")))
-      refuseTemplate("is a Laguna with an unknown layout");
-  }
+        spacious(source.has("<user>\n")), newline(spacious ? "\n" : "") {}
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
     prompt.write("〈|EOS|〉");

@@ -2,8 +2,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/text/chat/Families.h"
-
-#include <chrono>
+#include "runtime/text/chat/jinja/Library.h"
 
 namespace tenon::chat {
 namespace {
@@ -16,15 +15,6 @@ constexpr auto kToolInstructions = std::to_array<std::string_view>({
     "and its value}.",
     "Do not use variables.\n\n",
 });
-
-/// By the C library's local time, which follows TZ as the template's does.
-std::string today() {
-  std::time_t now = std::time(nullptr);
-  std::tm date;
-  localtime_r(&now, &date);
-  return std::format("{:%d %b %Y}",
-                     std::chrono::year(1900 + date.tm_year) / (date.tm_mon + 1) / date.tm_mday);
-}
 
 void writeHeader(Prompt &prompt, std::string_view role) {
   prompt.write("<|start_header_id|>{}<|end_header_id|>\n\n", role);
@@ -40,8 +30,6 @@ public:
   explicit Llama3(const Template &source) : Llama3() {
     trims = source.matches(R"(\|\s*trim)");
     cutoff = source.match(R"(Cutting Knowledge Date: [^\n]*\n)");
-    if (cutoff.empty() ? source.has("You are ") : !source.has("Today Date: "))
-      refuseTemplate("is a Llama 3 with an unknown system header");
     if (cutoff.empty())
       return;
     if (!source.has("strftime_now"))
@@ -89,7 +77,8 @@ private:
     if (!conversation.tools.empty())
       prompt.write("Environment: ipython\n");
     if (!cutoff.empty())
-      prompt.write("{}Today Date: {}\n\n", cutoff, fixedDate ? *fixedDate : today());
+      prompt.write("{}Today Date: {}\n\n", cutoff,
+                   fixedDate.value_or(jinja::formatTime(conversation.now, "%d %b %Y")));
     prompt.write("{}<|eot_id|>", trimmed(conversation.system.value_or("")));
   }
 

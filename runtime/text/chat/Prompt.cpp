@@ -70,6 +70,22 @@ void Prompt::writeMarkup(std::string_view markup) {
   }
 }
 
+std::string Prompt::text() const {
+  std::string all;
+  for (const PromptPart &part : parts) {
+    const int32_t *id = std::get_if<int32_t>(&part);
+    all += id ? markers.tokenizer.spelling(*id) : std::get<std::string>(part);
+  }
+  return all;
+}
+
+std::string_view Prompt::firstMarker() const {
+  for (const PromptPart &part : parts)
+    if (const int32_t *id = std::get_if<int32_t>(&part))
+      return markers.tokenizer.spelling(*id);
+  return {};
+}
+
 std::vector<int32_t> Prompt::encode() const {
   return markers.tokenizer.encodeParts(parts, isReserved);
 }

@@ -36,6 +36,10 @@ public:
   void writeBos();
 
   std::vector<int32_t> encode() const;
+  /// With each marker spelled out.
+  std::string text() const;
+  /// The spelling of the first marker, which is the BOS in a format that has one.
+  std::string_view firstMarker() const;
 
 private:
   void writeField(std::string_view &markup, std::string_view text);

@@ -46,20 +46,16 @@ bool chooseThinking(Thinking mode, const ChatOptions &options) {
   return wanted.value_or(mode == Thinking::Always || mode == Thinking::OnByDefault);
 }
 
-std::string_view chooseEffort(const Traits &traits, std::string_view word) {
+const Effort &chooseEffort(const Traits &traits, std::string_view word) {
   std::span efforts = traits.efforts;
   if (word.empty())
     return traits.defaultEffort;
   if (auto found = std::ranges::find(efforts, word, &Effort::word); found != efforts.end())
-    return found->text;
+    return *found;
   if (efforts.empty())
     fail("this model's chat format has no reasoning effort '{}', nor any other", word);
   fail("this model's chat format has no reasoning effort '{}': expected one of {}", word,
        joined(efforts | std::views::transform(&Effort::word)));
-}
-
-bool isPythonSpace(char32_t character) {
-  return text::isSpace(character) || (character >= 0x1C && character <= 0x1F);
 }
 
 bool isNewline(char32_t character) { return character == '\n'; }
@@ -75,7 +71,8 @@ std::string readJsonString(Cursor &in) {
 Conversation::Conversation(const Traits &traits, std::span<const Message> messages,
                            const ChatOptions &options)
     : turns(messages), thinking(chooseThinking(traits.thinking, options)),
-      effort(thinking ? chooseEffort(traits, options.effort) : "") {
+      thinkingIsDefault(!options.thinking && options.effort.empty()),
+      effort(thinking ? chooseEffort(traits, options.effort) : Effort()) {
   if (!options.tools.empty() && !traits.hasTools)
     fail("tools are not supported in this model's chat format");
   for (const std::string &tool : options.tools)
@@ -88,10 +85,12 @@ Conversation::Conversation(const Traits &traits, std::span<const Message> messag
 }
 
 std::string_view strip(std::string_view text) {
-  return stripBack(text::trimFront(text, isPythonSpace));
+  return stripBack(text::trimFront(text, text::isPythonSpace));
 }
 
-std::string_view stripBack(std::string_view text) { return text::trimBack(text, isPythonSpace); }
+std::string_view stripBack(std::string_view text) {
+  return text::trimBack(text, text::isPythonSpace);
+}
 
 std::string_view stripNewlines(std::string_view text) {
   return text::trimBack(stripFrontNewlines(text), isNewline);

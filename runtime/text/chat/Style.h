@@ -5,12 +5,16 @@
 #include "runtime/text/chat/Json.h"
 #include "runtime/text/chat/Prompt.h"
 
+#include <ctime>
+
 namespace tenon::chat {
 
 enum class Thinking : uint8_t { Never, Always, OffByDefault, OnByDefault };
 
 struct Effort {
   std::string_view word;
+  /// The template's word for it.
+  std::string_view level;
   /// What the prompt says to ask for it.
   std::string text;
 };
@@ -24,10 +28,12 @@ struct Traits {
   /// These end a reply too, where the tokenizer has them.
   std::vector<std::string_view> otherEnds;
   bool hasTools = false;
+  /// Whether the template takes the text of arguments, and writes it as it is.
+  bool keepsArgumentText = false;
   Thinking thinking = Thinking::Never;
   std::vector<Effort> efforts;
-  /// What the prompt says if the model is to think and no effort is named.
-  std::string defaultEffort;
+  /// It applies if the model is to think and no effort is named.
+  Effort defaultEffort;
 };
 
 /// A request that a format can express, with its defaults filled in.
@@ -39,8 +45,11 @@ struct Conversation {
   std::span<const Message> turns;
   std::vector<Json> tools;
   bool thinking;
-  /// The effort's text, if the model is to think.
-  std::string_view effort;
+  /// Whether the request left that to the format.
+  bool thinkingIsDefault;
+  /// Empty unless the model is to think.
+  Effort effort;
+  std::time_t now = std::time(nullptr);
 };
 
 /// A tag in a reply, and the white space around it that is the format's and not the model's.

@@ -5,7 +5,7 @@
 
 namespace tenon::chat {
 
-/// A Jinja template, to be searched and never run. Escapes are resolved, since templates write a
+/// A Jinja template, to be searched. Escapes are resolved, since templates write a
 /// newline or a quote either way.
 class Template {
 public:
