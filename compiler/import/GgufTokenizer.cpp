@@ -129,7 +129,9 @@ json describeTokenizer(const json &metadata) {
 
   json single = json::array({{{"Sequence", {{"id", "A"}}}}}), ids = json::object();
   for (std::string end : {"bos", "eos"}) {
-    if (!flag(metadata, "add_" + end + "_token", end == "bos" && addsBos))
+    // Gemma 4 needs its BOS, though some files turn that off. llama.cpp overrules them too.
+    bool isNeeded = end == "bos" && kind == "gemma4";
+    if (!isNeeded && !flag(metadata, "add_" + end + "_token", end == "bos" && addsBos))
       continue;
     ids[end]["ids"] = json::array({entry(metadata, end + "_token_id")});
     single.insert(end == "bos" ? single.begin() : single.end(),

@@ -1,6 +1,7 @@
 """GGUF files that the `gguf` package wrote: their names, settings, types, parts and tokenizers."""
 
 import json
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 
@@ -167,6 +168,43 @@ def test_a_file_that_is_cut_short(
         logits(tenon, file)
 
 
+def check_tokenizer(
+    tenon: Tenon, folder: Path, config: Config, family: str, keys: dict, untyped: Sequence[str] = ()
+) -> None:
+    """A file with `keys` and the tokens of `family` must give the ids of its tokenizer.json."""
+    pytest.importorskip("tokenizers", minversion="1.0")
+    from text import families
+
+    described = getattr(families, family)()
+    reference = families.save(described, folder)
+    tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
+    added = [token for token in described["added_tokens"] if token["content"] not in untyped]
+    types = {token["id"]: 3 if token["special"] else 4 for token in added}
+    keys = keys | {
+        "tokens": tokens,
+        "token_type": [types.get(i, 1) for i in range(len(tokens))],
+        "bos_token_id": int(keys["model"] != "gpt2"),
+        "eos_token_id": 2,
+    }
+    if keys["model"] == "llama":
+        keys["scores"] = [-float(i) for i in range(len(tokens))]
+    else:
+        keys["merges"] = [" ".join(pair) for pair in described["model"]["merges"]]
+    sizes = {key: len(tokens) for key in config if key.startswith("vocab_size")}
+    hub = tenon.synth(config | sizes, folder / "hub")
+    keys = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    file = gguf_files.write(folder / "m.gguf", *gguf_files.read_checkpoint(hub), keys)
+    artifact = compile(tenon, file)
+    for text in [
+        *families.TEXTS[1:],
+        *families.RARE_TEXTS[:2],
+        f"a{tokens[1]} b{''.join(untyped)}",
+    ]:
+        (folder / "text").write_text(text, newline="")
+        got = json.loads(tenon.call("tokenize", artifact.path, prompt_file=folder / "text"))
+        assert got == reference.encode(text).ids, text
+
+
 @pytest.mark.parametrize(
     ("family", "model", "pre"),
     [
@@ -178,33 +216,26 @@ def test_a_file_that_is_cut_short(
     ],
 )
 def test_tokenizers(tenon: Tenon, tmp_path: Path, family: str, model: str, pre: str) -> None:
-    pytest.importorskip("tokenizers", minversion="1.0")
-    from text import families
+    check_tokenizer(tenon, tmp_path, LLAMA, family, {"model": model, "pre": pre})
 
-    described = getattr(families, family)()
-    reference = families.save(described, tmp_path)
-    tokens = [reference.id_to_token(i) for i in range(reference.get_vocab_size())]
-    types = {t["id"]: 3 if t["special"] else 4 for t in described["added_tokens"]}
-    keys = {
-        "model": model,
-        "pre": pre,
-        "tokens": tokens,
-        "token_type": [types.get(i, 1) for i in range(len(tokens))],
-        "bos_token_id": int(model != "gpt2"),
-        "eos_token_id": 2,
-    }
-    if model == "llama":
-        keys["scores"] = [-float(i) for i in range(len(tokens))]
-    else:
-        keys["merges"] = [" ".join(pair) for pair in described["model"]["merges"]]
-    hub = tenon.synth(configs.changed(LLAMA, vocab_size=len(tokens)), tmp_path / "hub")
-    keys = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
-    file = gguf_files.write(tmp_path / "m.gguf", *gguf_files.read_checkpoint(hub), keys)
-    artifact = compile(tenon, file)
-    for text in [*families.TEXTS[1:], *families.RARE_TEXTS[:2], "a" + tokens[1] + " b"]:
-        (tmp_path / "text").write_text(text, newline="")
-        got = json.loads(tenon.call("tokenize", artifact.path, prompt_file=tmp_path / "text"))
-        assert got == reference.encode(text).ids, text
+
+@pytest.mark.parametrize(
+    ("architecture", "keys", "untyped"),
+    [
+        ("gemma3", {"model": "llama"}, []),
+        (
+            "gemma3",
+            {"model": "llama", "add_space_prefix": False},
+            ["<start_of_turn>", "<end_of_turn>"],
+        ),
+        ("gemma4", {"model": "gemma4", "add_bos_token": False}, []),
+    ],
+    ids=["no-word-on-the-space", "markers-without-a-type", "bos-turned-off"],
+)
+def test_what_gemma_files_leave_out(
+    tenon: Tenon, tmp_path: Path, architecture: str, keys: dict, untyped: list[str]
+) -> None:
+    check_tokenizer(tenon, tmp_path, FAMILIES[architecture], "gemma3", keys, untyped)
 
 
 def test_an_unknown_tokenizer_is_not_guessed(
