@@ -14,6 +14,11 @@
 // CHECK-NOT: func.func
 // CHECK: tile.mma
 
+// Loads from a stage end before it is given back to the bulk copies.
+// CHECK: tile.proxy_fence
+// CHECK-NOT: tile.load
+// CHECK: tile.mbarrier_arrive
+
 !t = tensor<?x1024xbf16>
 !w = tensor<1024x1024xbf16>
 

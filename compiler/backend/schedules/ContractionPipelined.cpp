@@ -299,6 +299,7 @@ void Pipelined::multiply(const ContractionTile &tile, int64_t rows, bool shares)
     // If a step ran on into the next turn, ptxas would keep its registers from all other heights.
     for (const Var &piece : sums)
       task.make<tile::WgmmaFinishOp>(piece);
+    // The next bulk copy needs no fence: every load from this stage fed a `wgmma` that has ended.
     loaded->release(stage);
     if (shape.precise)
       total.set(total.get() + sums[0].get());

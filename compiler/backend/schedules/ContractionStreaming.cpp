@@ -339,6 +339,8 @@ void Streaming::multiply(const Cursor &cursor, Val round, Val firstTile) {
     cursor.await(kWeights);
     task.when(allBusy ? task.truth(true) : own < shape.together,
               [&] { multiplyStage(cursor.stage(), firstRecord); });
+    // ptxas would arrive with the last loads still in flight, and a bulk copy can overtake them.
+    task.make<tile::ProxyFenceOp>();
     task.make<tile::MbarrierArriveOp>(cursor.barrier(kEmpty));
   });
 
