@@ -11,6 +11,7 @@ Generation generate(Model &model, std::span<const Request> requests, const Token
   Scheduler scheduler(model);
   Stopwatch watch;
   std::vector<bool> begun(requests.size());
+  std::vector<size_t> lengths;
   size_t waiting = requests.size();
   auto begin = [&](size_t i) {
     if (!begun[i] && --waiting == 0)
@@ -20,6 +21,7 @@ Generation generate(Model &model, std::span<const Request> requests, const Token
   for (size_t i = 0; i < requests.size(); ++i) {
     auto deliver = [&, i](int32_t token, std::span<const float>) {
       begin(i);
+      ++lengths[i];
       return onToken(i, token);
     };
     auto end = [&, i](Stop reason) {
@@ -27,6 +29,7 @@ Generation generate(Model &model, std::span<const Request> requests, const Token
       result.stops[i] = reason;
     };
     scheduler.add(requests[i], {deliver, end});
+    lengths.push_back(requests[i].sequence->tokens().size());
   }
   while (!scheduler.isIdle() && (!goesOn || goesOn()))
     scheduler.step();
@@ -34,8 +37,9 @@ Generation generate(Model &model, std::span<const Request> requests, const Token
     scheduler.cancel(*request.sequence);
   result.decodeSeconds = watch.lap();
   model.device->finish();
-  if (std::ranges::contains(result.stops, Stop::NotFinite))
-    fail("no token could be drawn: the logits are not finite");
+  for (auto [stop, length] : std::views::zip(result.stops, lengths))
+    if (stop == Stop::NotFinite)
+      fail("no token could be drawn: the logits after {} tokens are not finite", length);
   static_cast<Scheduler::Counts &>(result) = scheduler.counts;
   return result;
 }

@@ -78,6 +78,13 @@ def test_bad_weights(tiny: Tiny, tmp_path: Path, fault: str) -> None:
         artifact.score(TOKENS, weights=tmp_path)
 
 
+def test_no_token_is_drawn_from_logits_that_are_not_finite(tiny: Tiny, tmp_path: Path) -> None:
+    artifact, damage = tiny.native("llama"), with_tensor(lambda x: {NAME: np.full_like(x, np.nan)})
+    damage(artifact.synth(tmp_path) / "model.safetensors")
+    with pytest.raises(RefusalError, match="logits after 3 tokens are not finite"):
+        artifact.run(TOKENS, 2, weights=tmp_path)
+
+
 def test_weights_of_another_model(tiny: Tiny, tmp_path: Path) -> None:
     artifact, other = tiny.native("llama"), tiny.native("qwen3")
     with pytest.raises(RefusalError, match=r"tensor 'model\..* is BF16 \[.*needs"):

@@ -1,9 +1,10 @@
 """Draws from a large vocabulary, token for token against a full sort."""
 
 import numpy as np
+import pytest
 
 from support import tensors
-from support.tenon import Tenon
+from support.tenon import Artifact, RefusalError, Tenon
 from support.tensors import Array
 
 from .program import Program
@@ -65,16 +66,21 @@ def draw(
     return int(np.where(scaled >= kept[-1], scaled - np.log(-np.log(uniform)), -np.inf).argmax())
 
 
-def test_draws_are_those_of_a_full_sort(tenon: Tenon) -> None:
-    """The first draw is made in a long step. The kinds of logits take turns."""
-    table = kinds_of_logits()
+def compile_table(tenon: Tenon, table: Array) -> Artifact:
+    """A model whose logits are the rows of a weight of this shape, in turn."""
     p = Program()
     p.input("tokens", of="i32")
     turn = f"%kinds = arith.constant {len(table)} : i32\n%y = arith.remui %x0, %kinds : i32"
     logits = p.gather(p.plain("table", *table.shape, of="f32"), p.map(turn, p.positions()))
     artifact = p.compile(tenon, {"logits": logits})
     tenon.done_compiling()
+    return artifact
 
+
+def test_draws_are_those_of_a_full_sort(tenon: Tenon) -> None:
+    """The first draw is made in a long step. The kinds of logits take turns."""
+    table = kinds_of_logits()
+    artifact = compile_table(tenon, table)
     prompt = np.zeros(43, np.int32)
     positions = range(len(prompt) - 1, len(prompt) - 1 + DRAWS)
     with tenon.folder() as folder:
@@ -83,3 +89,18 @@ def test_draws_are_those_of_a_full_sort(tenon: Tenon) -> None:
             got = artifact.run(prompt, DRAWS, weights=folder, seed=SEED, **setting)["tokens"]
             want = [draw(table[at % len(table)], at, **setting) for at in positions]
             assert got == want, setting
+
+
+@pytest.mark.parametrize(
+    ("tokens", "value"),
+    [(slice(None), np.nan), (slice(None), -np.inf), (15000, np.nan), (15000, np.inf)],
+)
+def test_broken_logits_give_no_token(tenon: Tenon, tokens: slice | int, value: float) -> None:
+    table = kinds_of_logits()
+    artifact = compile_table(tenon, table)
+    table[5, tokens] = value
+    with tenon.folder() as folder:
+        tensors.write(folder / "model.safetensors", {"table": table})
+        for setting in SETTINGS:
+            with pytest.raises(RefusalError, match="logits after 6 tokens are not finite"):
+                artifact.run(np.zeros(3, np.int32), DRAWS, weights=folder, **setting)

@@ -1,7 +1,7 @@
 // Draws a token by the Gumbel trick: of those that are kept, the one with the largest scaled logit
 // plus noise. The vocabulary is spread over the chip in *parts*, for three launches:
 //
-// 1. Each part finds its largest logit.
+// 1. Each part finds its largest logit. If that of all is not finite, the token is -1.
 // 2. The tokens are tallied in bins by their distance from the largest of all: their number for
 //    top-k, or else their mass for top-p. A greedy draw ends here.
 // 3. The tally shows the bin that the cut lies in. Each part draws among its tokens that are sure
@@ -85,6 +85,8 @@ private:
 
   Val note(size_t offset) const { return notes.at(static_cast<int64_t>(offset)); }
   Val partNote(size_t offset, Val part) const { return note(offset).at(part, sizeof(Notes::Part)); }
+  /// A NaN among the logits counts as an infinite peak.
+  Val canDraw() const { return compute<math::AbsFOp>(peak) < kInfinity; }
   Val oddsOf(Val logit, Val against) const;
   Val massOf(Val logit, Val unit) const;
   Val binOf(Val logit) const;
@@ -98,6 +100,7 @@ private:
   Val massUnit() const;
   Cut findCutBin() const;
   void drawAmongDoubtful(Cut cut, Val unit, const Leader &leader) const;
+  void drawAtRandom() const;
   void finish(Val token) const;
 
   Task &task;
@@ -218,7 +221,9 @@ void Sampler::finish(Val token) const {
 void Sampler::findPeaks() {
   forEachPart([&](Val part) {
     Leader leader(task, lanes);
-    forEachVector(part, [&](Val logit, Val token) { leader.offer(logit, token); });
+    forEachVector(part, [&](Val logit, Val token) {
+      leader.offer(select(logit != logit, kInfinity, logit), token);
+    });
     Best best = bestOfTeam(leader);
     Var odds(task.f32(0));
     task.when(byMass, [&] {
@@ -242,8 +247,8 @@ void Sampler::findPeaks() {
 void Sampler::tally() {
   Best greedy = bestOfParts(offsetof(Notes, peaks));
   peak = greedy.value;
-  task.when(task.block() % blocks == 0, [&] { finish(greedy.token); });
-  task.when(byCount | byMass, [&] {
+  task.when(task.block() % blocks == 0, [&] { finish(select(canDraw(), greedy.token, -1)); });
+  task.when(canDraw() & (byCount | byMass), [&] {
     Val bins = task.allocate(4 * kBins), unit = massUnit();
     team.each(kBins / 4, [&](Val i) { storeWords(task.i32(0, 4), bins.at(i, 16)); });
     team.sync();
@@ -337,44 +342,47 @@ void Sampler::drawAmongDoubtful(Cut cut, Val unit, const Leader &leader) const {
   });
 }
 
+void Sampler::drawAtRandom() const {
+  Val unit = massUnit();
+  Cut cut = findCutBin();
+  cut.place = select(byCount | byMass, cut.place, kBins);
+  forEachPart([&](Val part) {
+    Leader leader(task, lanes);
+    forEachVector(part, [&](Val logit, Val token) {
+      Val doubtful = isDoubtful(logit, cut.place), count = fold(select(doubtful, 1, 0), sum);
+      Var slot(task.i32(0));
+      task.when(count > 0, [&] { slot.set(team.addTo(note(offsetof(Notes, doubtful)), count)); });
+      task.when(byCount == 0, [&] {
+        leader.offer(select(binOf(logit) < cut.place, withNoise(logit, token), -kInfinity), token);
+      });
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        task.when(doubtful[lane] & (slot.get() < kListed), [&] {
+          Val list = note(offsetof(Notes, list));
+          storeWords(token[lane], list.at(slot.get(), 4));
+          store(logit[lane], list.at(offsetof(List, logits)).at(slot.get(), bytesOf(element, 1)),
+                element);
+          slot.set(slot.get() + 1);
+        });
+      }
+    });
+    Best best = bestOfTeam(leader);
+    team.once([&] {
+      storeWords(join({best.value.asBits(), best.token}), partNote(offsetof(Notes, draws), part));
+    });
+  });
+  lastToArrive(task, note(offsetof(Notes, finished)), task.i32(blocks), [&] {
+    Best sure = bestOfParts(offsetof(Notes, draws));
+    Leader leader(task, 1);
+    leader.offer(sure.value, sure.token);
+    drawAmongDoubtful(cut, unit, leader);
+    finish(bestOfTeam(leader).token);
+  });
+}
+
 void Sampler::draw() {
   task.when(isRandom, [&] {
     peak = bestOfParts(offsetof(Notes, peaks)).value;
-    Val unit = massUnit();
-    Cut cut = findCutBin();
-    cut.place = select(byCount | byMass, cut.place, kBins);
-    forEachPart([&](Val part) {
-      Leader leader(task, lanes);
-      forEachVector(part, [&](Val logit, Val token) {
-        Val doubtful = isDoubtful(logit, cut.place), count = fold(select(doubtful, 1, 0), sum);
-        Var slot(task.i32(0));
-        task.when(count > 0, [&] { slot.set(team.addTo(note(offsetof(Notes, doubtful)), count)); });
-        task.when(byCount == 0, [&] {
-          leader.offer(select(binOf(logit) < cut.place, withNoise(logit, token), -kInfinity),
-                       token);
-        });
-        for (int64_t lane = 0; lane < lanes; ++lane) {
-          task.when(doubtful[lane] & (slot.get() < kListed), [&] {
-            Val list = note(offsetof(Notes, list));
-            storeWords(token[lane], list.at(slot.get(), 4));
-            store(logit[lane], list.at(offsetof(List, logits)).at(slot.get(), bytesOf(element, 1)),
-                  element);
-            slot.set(slot.get() + 1);
-          });
-        }
-      });
-      Best best = bestOfTeam(leader);
-      team.once([&] {
-        storeWords(join({best.value.asBits(), best.token}), partNote(offsetof(Notes, draws), part));
-      });
-    });
-    lastToArrive(task, note(offsetof(Notes, finished)), task.i32(blocks), [&] {
-      Best sure = bestOfParts(offsetof(Notes, draws));
-      Leader leader(task, 1);
-      leader.offer(sure.value, sure.token);
-      drawAmongDoubtful(cut, unit, leader);
-      finish(bestOfTeam(leader).token);
-    });
+    task.when(canDraw(), [&] { drawAtRandom(); });
   });
 }
 
