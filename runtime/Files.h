@@ -13,6 +13,12 @@ std::filesystem::path cacheFolder();
 
 std::string readFile(const std::filesystem::path &path);
 
+/// Editors on Windows start UTF-8 with one.
+inline std::string_view withoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 void writeFileAtomically(const std::filesystem::path &path, std::string_view bytes);
 
 /// A file that appears under its name on `commit`, or not at all.

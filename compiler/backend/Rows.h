@@ -22,9 +22,6 @@ inline int64_t periodOf(FusedOp fused) {
   return period ? period.getInt() : 1;
 }
 
-/// Steps of up to this many rows must agree in every bit.
-constexpr int64_t kReproducibleRows = 8;
-
 /// The fewest and the most columns that a block of a contraction has for its epilogue.
 constexpr int64_t kNarrowestTile = 16, kWidestTile = 128;
 

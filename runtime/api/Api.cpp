@@ -302,8 +302,7 @@ tenon_error *tenon_sequence_set_draft(tenon_sequence *sequence, tenon_draft kind
     if (static_cast<unsigned>(kind) > TENON_DRAFT_HEAD)
       fail("the kind of draft {} is unknown", static_cast<int>(kind));
     DraftOptions drafts{static_cast<DraftKind>(kind), most == 0 ? DraftOptions().most : most};
-    if (makeDrafter(model, drafts.kind))
-      checkDraftLength(model, drafts.most);
+    checkDraftOptions(model, drafts);
     sequence->drafts = drafts;
   });
 }

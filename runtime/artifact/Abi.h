@@ -18,6 +18,9 @@ using CpuKernel = void (*)(int32_t rowBegin, int32_t rowEnd, int32_t span, int32
 /// Every buffer, and a CPU kernel's scratch, starts on a multiple of this many bytes.
 constexpr int64_t kAlignment = 256;
 
+/// A row's bits are the same in every step of up to this many rows.
+constexpr int32_t kReproducibleRows = 8;
+
 /// One token of a step. The rows of a sequence are adjacent and in order.
 struct alignas(16) Row {
   int32_t position;

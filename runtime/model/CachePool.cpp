@@ -109,13 +109,17 @@ void CachePool::copyPage(int32_t from, int32_t to) {
 }
 
 void CachePool::copy(const SequenceState &from, SequenceState &to) {
+  copyRows(from, to);
+  executor.mapPages(to.slot, to.pages, 0);
+}
+
+void CachePool::copyRows(const SequenceState &from, SequenceState &to) {
   cut(to, 0);
   static_cast<Prefix &>(to) = from;
   to.pages = from.pages;
   for (int32_t page : to.pages)
     ++holders[page];
   cut(to, to.length);
-  executor.mapPages(to.slot, to.pages, 0);
   for (auto [index, cache] : std::views::enumerate(artifact.caches))
     for (size_t plane = 0; cache->capacity > 0 && plane < cache->planes.size(); ++plane) {
       char *rows = executor.plane(index, plane);
@@ -140,7 +144,7 @@ void CachePool::keep(const SequenceState &state) {
   if (std::ssize(kept) == plan.limits.snapshots)
     dropOldest();
   kept.push_front({.slot = slots.take()});
-  copy(state, kept.front());
+  copyRows(state, kept.front());
 }
 
 int32_t CachePool::recall(SequenceState &state, std::span<const int32_t> tokens) {

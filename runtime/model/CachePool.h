@@ -79,6 +79,8 @@ private:
 
   int64_t pageBytes(const fb::CacheT &cache, size_t plane) const;
   int32_t takePage();
+  /// Leaves the page table alone, which serves only sequences that run.
+  void copyRows(const SequenceState &from, SequenceState &to);
   void release(SequenceState &state);
   void dropOldest();
 

@@ -98,6 +98,11 @@ void checkDraftLength(const Model &model, int32_t most) {
     fail("cannot draft {} tokens at a time: this model can take back from 1 to {}", most, limit);
 }
 
+void checkDraftOptions(Model &model, const DraftOptions &options) {
+  if (makeDrafter(model, options.kind))
+    checkDraftLength(model, options.most);
+}
+
 std::vector<std::string> runDraftHead(const Sequence &sequence, int32_t anchor,
                                       std::span<const size_t> ports) {
   Model &model = sequence.model();

@@ -20,7 +20,7 @@ enum class DraftKind : uint8_t { None, Lookup, Head };
 struct DraftOptions {
   DraftKind kind = DraftKind::None;
   /// With the token drawn, that makes the most rows whose bits are those of plain decoding.
-  int32_t most = 7;
+  int32_t most = abi::kReproducibleRows - 1;
 };
 
 /// Fails if the model cannot draft so. Null for `None`.
@@ -28,6 +28,8 @@ std::shared_ptr<Drafter> makeDrafter(Model &model, DraftKind kind);
 
 /// Fails unless the rings can take back this many rejected tokens.
 void checkDraftLength(const Model &model, int32_t most);
+/// Fails as a request with these options would.
+void checkDraftOptions(Model &model, const DraftOptions &options);
 
 /// Runs the draft head, and returns the rows of these outputs.
 std::vector<std::string> runDraftHead(const Sequence &sequence, int32_t anchor,

@@ -18,14 +18,6 @@ void checkFeeds(const Model &model, std::span<const Feed> feeds) {
   }
 }
 
-/// A file need not align them.
-std::vector<int32_t> tokensOf(const Feed &feed) {
-  std::vector<int32_t> tokens(feed.rows);
-  std::copy_n(feed.inputs[0], tokens.size() * sizeof(int32_t),
-              reinterpret_cast<char *>(tokens.data()));
-  return tokens;
-}
-
 /// Gathers rows into steps, and runs each when it is full.
 class Batcher {
 public:
@@ -104,6 +96,12 @@ private:
 
 } // namespace
 
+std::vector<int32_t> copyTokens(const char *from, size_t count) {
+  std::vector<int32_t> tokens(count);
+  std::copy_n(from, count * kTokenBytes, reinterpret_cast<char *>(tokens.data()));
+  return tokens;
+}
+
 Feed feedTokens(Sequence &sequence, std::span<const int32_t> tokens, int64_t wanted) {
   requireTokenInput(sequence.model().artifact);
   checkTokens(sequence.model().artifact, tokens);
@@ -119,7 +117,7 @@ std::vector<FeedOutputs> evaluate(Model &model, std::span<const Feed> feeds,
   for (const Feed &feed : feeds) {
     feed.sequence->unsettled = true;
     if (isLanguageModel(model.artifact))
-      feed.sequence->noteTokens(tokensOf(feed));
+      feed.sequence->noteTokens(copyTokens(feed.inputs[0], feed.rows));
     longest = std::max(longest, feed.rows);
   }
   while (longest > 0) {

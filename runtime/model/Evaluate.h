@@ -16,6 +16,9 @@ struct Feed {
   abi::Sampling sampling = kGreedy;
 };
 
+/// The `count` tokens at an address that need not be aligned, as in a file.
+std::vector<int32_t> copyTokens(const char *from, size_t count);
+
 /// Fails unless the model takes tokens and these are in its vocabulary. They are borrowed.
 Feed feedTokens(Sequence &sequence, std::span<const int32_t> tokens, int64_t wanted);
 

@@ -7,9 +7,6 @@
 namespace tenon {
 namespace {
 
-/// Up to this many rows, the bits of each do not depend on the others.
-constexpr int32_t kIndependentRows = 8;
-
 /// A prefill that is cancelled loses at most this much. Each stop makes the rings whole, which in
 /// V4.1 is the work of about a thousand tokens.
 constexpr int32_t kSnapshotTokens = 32768;
@@ -130,7 +127,7 @@ std::vector<StepPart> Scheduler::planPrompts(Flight &flight, int64_t rows) {
 std::vector<StepPart> Scheduler::planDecoding(Flight &flight, int64_t decoders) {
   auto mostDrafts = [&](const Stream &stream) {
     const Request &request = stream.request;
-    int64_t rows = std::min<int64_t>(std::max(kIndependentRows, request.mostDrafts + 1),
+    int64_t rows = std::min<int64_t>(std::max(abi::kReproducibleRows, request.mostDrafts + 1),
                                      model.plan.limits.outputRows);
     // Streams share the spare rows evenly.
     return static_cast<int32_t>(

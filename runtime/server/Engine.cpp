@@ -43,8 +43,7 @@ void Job::tell(const std::function<void(News &)> &add) {
 Engine::Engine(Model &model, const EngineOptions &options, const StateFolder::Report &report,
                std::function<void()> onFailure)
     : model(model), options(options), scheduler(model, promptRowsOn(*model.device)) {
-  if (makeDrafter(model, options.drafts.kind))
-    checkDraftLength(model, options.drafts.most);
+  checkDraftOptions(model, options.drafts);
   if (!options.stateFolder.empty())
     folder.emplace(model, options.stateFolder, options.stateFolderBytes, report);
   thread = std::jthread([this, onFailure = std::move(onFailure)](const std::stop_token &token) {

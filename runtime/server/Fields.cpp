@@ -1,5 +1,7 @@
 #include "runtime/server/Fields.h"
 
+#include "runtime/Files.h"
+
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
@@ -38,9 +40,7 @@ const Json kNull, kEmptyObject = Json::object();
 } // namespace
 
 Json parseBody(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark))
-    text.remove_prefix(kByteOrderMark.size());
+  text = withoutByteOrderMark(text);
   rapidjson::MemoryStream stream(text.data(), text.size());
   ShapeCheck check;
   if (auto result = rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, check);

@@ -74,7 +74,7 @@ Identity::Identity(const Model &model) : weights(model.weights.digest()) {
 
 bool saveState(Model &model, const Identity &identity, const SequenceState &state,
                std::span<const int32_t> pending, const std::filesystem::path &path,
-               const std::function<bool()> &goesOn) {
+               const SaveOptions &options) {
   std::vector<int32_t> tokens = state.tokens;
   tokens.append_range(pending);
   std::vector<CachePool::Extent> extents = extentsOf(model, state);
@@ -95,7 +95,7 @@ bool saveState(Model &model, const Identity &identity, const SequenceState &stat
   constexpr int64_t kPieceBytes = 4 * kMebibyte;
   for (auto [start, size] : extents)
     for (int64_t done = 0; done < size; done += kPieceBytes) {
-      if (goesOn && !goesOn())
+      if (options.goesOn && !options.goesOn())
         return false;
       bytes.clear();
       model.executor.read(start + done, std::min(kPieceBytes, size - done), bytes);
@@ -103,7 +103,7 @@ bool saveState(Model &model, const Identity &identity, const SequenceState &stat
       file.write(bytes);
     }
   file.write(bytesOfOne(hasher.value()));
-  file.commit(/*durable=*/!goesOn);
+  file.commit(options.durable);
   return true;
 }
 

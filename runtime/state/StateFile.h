@@ -19,12 +19,18 @@ struct Identity {
   uint64_t code = 0;
 };
 
-/// `pending` are tokens that follow the rows. The file appears whole or not at all. With `goesOn`,
-/// it is only a cache: it is not flushed to disk, and is given up, with a result of false, when
-/// that says so.
+struct SaveOptions {
+  /// Whether the file reaches the disk before it takes its name.
+  bool durable = true;
+  /// Asked now and then. If it says no, the file is given up.
+  std::function<bool()> goesOn;
+};
+
+/// `pending` are tokens that follow the rows. The file appears whole or not at all. Returns false
+/// if it was given up.
 bool saveState(Model &model, const Identity &identity, const SequenceState &state,
                std::span<const int32_t> pending, const std::filesystem::path &path,
-               const std::function<bool()> &goesOn = {});
+               const SaveOptions &options = {});
 
 /// The size of that file, with nothing pending.
 int64_t savedBytes(const Model &model, const SequenceState &state);

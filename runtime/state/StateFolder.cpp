@@ -104,7 +104,8 @@ bool StateFolder::saveOne(const std::function<bool()> &goesOn) {
       continue;
     try {
       makeRoom(bytes);
-      if (!saveState(model, identity, state, {}, folder / name, goesOn)) {
+      if (!saveState(model, identity, state, {}, folder / name,
+                     {.durable = false, .goesOn = goesOn})) {
         tried.pop_back();
         return false;
       }

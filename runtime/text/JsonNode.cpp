@@ -1,6 +1,7 @@
 #include "runtime/text/JsonNode.h"
 
 #include "runtime/Error.h"
+#include "runtime/Files.h"
 #include "runtime/text/Unicode.h"
 
 #include <rapidjson/error/en.h>
@@ -70,8 +71,7 @@ void JsonNode::parse(std::string_view json, const std::function<void(JsonNode)> 
   std::string buffer(json); // Strings are unescaped in place.
   rapidjson::InsituStringStream stream(buffer.data());
   // Skipped in the stream, so that an error's offset still counts from the file's start.
-  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF"; json.starts_with(kByteOrderMark))
-    stream.src_ += kByteOrderMark.size();
+  stream.src_ += json.size() - withoutByteOrderMark(json).size();
   DocumentBuilder builder;
   builder.values.reserve(json.size() / 8);
   rapidjson::ParseResult result =

@@ -15,9 +15,7 @@ namespace {
 constexpr std::string_view kSeparators = ", \t\r\n";
 
 std::string readText(const std::string &path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = readFile(path);
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+  return std::string(withoutByteOrderMark(readFile(path)));
 }
 
 int32_t parseToken(std::string_view word) {

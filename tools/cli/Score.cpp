@@ -157,12 +157,8 @@ Feed feedFromFile(const Checkpoint &file, const fb::ArtifactT &artifact) {
     std::string_view data =
         file.data(file.require(port->name, port->element, withRows(feed.rows, port->shape)));
     feed.inputs.push_back(data.data());
-    if (port->name == kTokensPort && port->element == fb::Element::I32 && artifact.vocabulary > 0) {
-      // The file need not align them.
-      std::vector<int32_t> tokens(data.size() / sizeof(int32_t));
-      std::ranges::copy(data, reinterpret_cast<char *>(tokens.data()));
-      checkTokens(artifact, tokens);
-    }
+    if (port->name == kTokensPort && port->element == fb::Element::I32 && artifact.vocabulary > 0)
+      checkTokens(artifact, copyTokens(data.data(), data.size() / kTokenBytes));
   }
   return feed;
 }

@@ -35,7 +35,7 @@ struct Shape {
     fewestTiles = std::clamp<int64_t>(stagesWith(16), 1, 2);
 
     // The shares decide the order of the sums, so they are those of one row wherever that is owed.
-    int64_t rivals = a.tiling.maxRows > kReproducibleRows
+    int64_t rivals = a.tiling.maxRows > abi::kReproducibleRows
                          ? bands * a.tiling.maxRows / 4
                          : a.groups * a.heads / largestDivisor(a.heads, 8);
     shares = a.partial ? a.shares
@@ -111,7 +111,7 @@ void Streaming::chooseTiles() {
   Val all = sources.back().endTile;
   Val shares = task.i32(shape.shares);
   // More blocks than multiprocessors would only take turns.
-  if (a.tiling.maxRows > kReproducibleRows)
+  if (a.tiling.maxRows > abi::kReproducibleRows)
     shares = min(max(task.target.cores / blocksOfShare(), 1), shares);
   Val each =
       select(all <= kFewTiles, kFewTiles, max((all + shares - 1) / shares, shape.fewestTiles));

@@ -56,7 +56,7 @@ int64_t Contraction::epilogueBytes(Task &task) const {
 bool Contraction::streams() const {
   // Scaling the sums of more than eight rows takes so long that `wgmma` ends sooner.
   return weight.order == WeightOrder::Fragments && tiling.fewRows() &&
-         (!weight.line || routes || tiling.maxRows <= kReproducibleRows);
+         (!weight.line || routes || tiling.maxRows <= abi::kReproducibleRows);
 }
 
 int64_t Contraction::slices() const {

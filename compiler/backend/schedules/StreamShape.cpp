@@ -17,7 +17,7 @@ struct Costs {
       : c(c), reserved(reserved), sorted(c.routes && c.tiling.maxRows > 1),
         cores(c.fused->hasAttr(kCoresAttr) ? tile::integerOf(c.fused, kCoresAttr)
                                            : c.tiling.target.cores),
-        stageGoal(c.tiling.maxRows > kReproducibleRows
+        stageGoal(c.tiling.maxRows > abi::kReproducibleRows
                       ? kStageBytes
                       : c.tiling.choose("stage_bytes", {kStageBytes, 8192, 24576})) {}
 
@@ -102,7 +102,7 @@ StreamShape StreamShape::choose(const Contraction &c, Task &task, int64_t reserv
   s.wholeInputBytes = whole ? 2 * (c.spanned > 1 ? widthOf(c.input) : c.depth) : 0;
   int64_t prologue = whole ? c.prologueBytes(task) : 0, perSegment = c.epilogueBytes(task);
   int64_t mostSlices = std::gcd(c.weight.records, kWarps), groups = ceilDiv(s.rows, kMmaRows);
-  int64_t fewestSlices = c.tiling.maxRows > kReproducibleRows ? 1 : mostSlices;
+  int64_t fewestSlices = c.tiling.maxRows > abi::kReproducibleRows ? 1 : mostSlices;
 
   // A tile's small codebook takes as many registers as the sums of two more groups of rows.
   int64_t perTile = 4 * groups + (c.weight.storage.codebookEntries() == 16 ? 8 : 0);

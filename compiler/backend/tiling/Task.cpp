@@ -69,7 +69,7 @@ void Task::finish() {
       if (!use.written)
         inputs.push_back(argument(tile::kFirstBuffer + number));
     // With more rows, the registers are needed for sums.
-    if (relays && tiling.maxRows <= kReproducibleRows)
+    if (relays && tiling.maxRows <= abi::kReproducibleRows)
       hoistLoads(function, inputs);
     eliminateCommonSubExpressions(rewriter, dominance, function);
   }
