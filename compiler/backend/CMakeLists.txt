@@ -9,7 +9,7 @@ tenon_mlir_library(tenon_backend
     schedules/ContractionPortable.cpp schedules/ContractionStreaming.cpp schedules/Cut.cpp
     schedules/Flash.cpp schedules/FlashKeys.cpp schedules/FlashNarrow.cpp schedules/FlashWide.cpp
     schedules/Fragments.cpp schedules/Hopper.cpp schedules/PackedWeight.cpp schedules/Packing.cpp
-    schedules/Roles.cpp schedules/Sampling.cpp
+    schedules/PanelProducts.cpp schedules/Roles.cpp schedules/Sampling.cpp
     schedules/Schedules.cpp schedules/Scores.cpp schedules/ScoresFp8.cpp schedules/ScoresWgmma.cpp
     schedules/Selection.cpp schedules/Sorting.cpp schedules/StreamProducts.cpp
     schedules/StreamShape.cpp

@@ -16,6 +16,8 @@ bool suitsTensorCores(const Target &target, ContractOp op) {
 }
 
 static WeightOrder chooseOrder(const Target &target, ContractOp op) {
+  if (!target.gpu)
+    return WeightOrder::Words;
   return suitsTensorCores(target, op) ? WeightOrder::Fragments : WeightOrder::Panels;
 }
 
@@ -218,7 +220,7 @@ std::pair<Val, Val> inBands(Val number, Val rowTiles, int64_t across) {
 
 void scheduleContraction(Tiling &tiling, FusedOp fused) {
   Contraction contraction(tiling, fused);
-  if (contraction.weight.order == WeightOrder::Panels)
+  if (contraction.weight.order != WeightOrder::Fragments)
     schedulePortable(contraction);
   else if (contraction.streams())
     scheduleStreaming(contraction);

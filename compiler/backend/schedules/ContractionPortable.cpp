@@ -1,21 +1,16 @@
 // A contraction by fused multiply-adds. Each sum runs through its products in order, so its bits
 // depend on no tile size.
 #include "compiler/backend/schedules/Contraction.h"
-#include "compiler/backend/tiling/WeightSources.h"
-
-#include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include "compiler/backend/schedules/PanelProducts.h"
 
 #include <numeric>
 
 namespace tenon::backend {
 namespace {
 
-constexpr int64_t kLanes = PackedWeight::kRows;
+constexpr int64_t kLanes = PanelProducts::kLanes;
 
-/// How far the fetching of weights runs ahead of their use.
-constexpr int64_t kBytesAhead = 8L * 1024;
-
-/// A CPU's step of few rows is bound by memory, which one core reads fastest as a single stream.
+/// A CPU's step of few rows is bound by memory, unless decoding takes longer.
 bool streamsOnCpu(const Contraction &c) { return !c.tiling.target.gpu && c.tiling.fewRows(); }
 
 /// A thread keeps the sums of `rows` rows by `panels` vectors in registers.
@@ -46,123 +41,145 @@ Shape chooseShape(const Contraction &c) {
   return shape;
 }
 
-using LookUp = std::function<Val(Val)>;
+class Portable {
+public:
+  explicit Portable(const Contraction &c)
+      : c(c), shape(chooseShape(c)),
+        tile(c, "contract", c.tiling.target.threads, shape.tileRows, shape.tileColumns),
+        task(tile.task), f32(task.ops.getF32Type()), columns(c.count() * tile.columns),
+        scales(streamsOnCpu(c) && c.weight.line),
+        stageStride(4 * (c.depth + (scales ? c.depth / PanelProducts::runOf(c.weight) : 0))) {}
 
-/// What finds the entries of a codebook, if there is one.
-LookUp lookUpIn(Builder &b, const PackedWeight &weight, Val codebook) {
-  if (b.target.gpu || weight.storage.codebookEntries() != kLanes)
-    return [=](Val codes) { return loadEntries(codebook, codes); };
-  // LLVM makes one permutation of this.
-  return [&b, entries = load(codebook, b.ops.getF32Type(), kLanes)](Val codes) {
-    return eachLane(codes, [&](Val code) {
-      Value index = b.make<arith::IndexCastOp>(b.ops.getIndexType(), code);
-      return b.make<vector::ExtractOp>(Value(entries), OpFoldResult(index));
-    });
-  };
+  void emit();
+
+private:
+  SmallVector<Val> inputsOf(Val firstRow, int64_t rows) const;
+  PanelProducts productsOf(Val firstPanel, int64_t panels) const;
+  /// Where the sums of some rows by some panels go.
+  SmallVector<Val> resultsOf(Val firstRow, int64_t rows, Val firstPanel, int64_t panels) const;
+  void multiply(int64_t rows, int64_t panels);
+  void stream();
+  void multiplyDecoded();
+
+  const Contraction &c;
+  Shape shape;
+  ContractionTile tile;
+  Task &task;
+  Type f32;
+  int64_t columns;
+  /// Whether a format's scales are applied to sums.
+  bool scales;
+  int64_t stageStride;
+  /// The second is null if the input is read where it lies.
+  Val results, stage;
+};
+
+SmallVector<Val> Portable::inputsOf(Val firstRow, int64_t rows) const {
+  return llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
+    Val i = min(firstRow + row, tile.count - 1);
+    return stage ? stage.at(i, stageStride) : tile.inputAt(tile.inputRow(i));
+  });
 }
 
-/// Runs through the depth for one thread's rows and panels.
-SmallVector<Var> accumulate(Task &task, const Contraction &c, ArrayRef<Val> inputs, Type element,
-                            ArrayRef<Val> panels, ArrayRef<LookUp> lookUps) {
-  const PackedWeight &weight = c.weight;
-  // Planes of scales are read once for each run of columns that they cover.
-  int64_t run = std::gcd(c.depth, PackedWeight::kColumns);
-  for (PlaneAttr plane : weight.storage.planes)
-    if (plane.getColumns() > 1)
-      run = std::gcd(run, plane.getColumns());
-  int64_t runsPerRecord = PackedWeight::kColumns / run;
+PanelProducts Portable::productsOf(Val firstPanel, int64_t panels) const {
+  PanelProducts products(c.weight, streamsOnCpu(c));
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    Val records = tile.weightsOf(firstPanel + panel);
+    products.addPanel(records, tile.codebookOf(firstPanel + panel));
+  }
+  return products;
+}
 
-  SmallVector<Var> sums;
-  for (size_t i = 0; i < inputs.size() * panels.size(); ++i)
-    sums.emplace_back(task.f32(0, kLanes));
-  bool isLinear = LinearDecode::of(weight.storage).has_value();
-  task.loop(0, c.depth / run, 1, [&](Val number) {
-    Index start = Index(number % runsPerRecord, runsPerRecord) * run;
-    auto bitsAt = [&](Val panel, size_t plane, const Index &column) {
-      return weight.columnBits(plane, weight.recordAt(panel, number / runsPerRecord), column);
-    };
-    SmallVector<SmallVector<Val>> bits(panels.size());
-    for (auto [panel, list] : llvm::zip(panels, bits))
-      for (size_t plane = 0; plane < weight.storage.planes.size(); ++plane)
-        list.push_back(bitsAt(panel, plane, start));
-    task.loop(0, run, 1, [&](Val step) {
-      if (streamsOnCpu(c)) {
-        int64_t bytes = ceilDiv(weight.recordBytes, PackedWeight::kColumns);
-        Val record = weight.recordAt(panels[0], number / runsPerRecord).own;
-        task.make<tile::PrefetchOp>(record.at(start.emit(task) + step, bytes).at(kBytesAhead),
-                                    static_cast<uint64_t>(bytes));
-      }
-      SmallVector<Val> values;
-      for (auto [panel, list, lookUp] : llvm::zip(panels, bits, lookUps)) {
-        for (auto [plane, layout] : llvm::enumerate(weight.storage.planes))
-          if (layout.getColumns() == 1)
-            list[plane] = bitsAt(panel, plane, start + Index(step, run));
-        values.push_back(isLinear ? weight.storage.decodeUnrounded(list, lookUp)
-                                  : weight.storage.decode(list, lookUp));
-      }
-      Var *sum = sums.begin();
-      for (Val input : inputs) {
-        Val x = gather(input, element, {Index(number, c.depth / run) * run + Index(step, run)},
-                       c.depth);
-        for (Val value : values) {
-          sum->set(fma(value, x, sum->get()));
-          ++sum;
-        }
-      }
+SmallVector<Val> Portable::resultsOf(Val firstRow, int64_t rows, Val firstPanel,
+                                     int64_t panels) const {
+  Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
+  return llvm::map_to_vector(llvm::seq(rows * panels), [&](int64_t i) {
+    return corner.at(4 * (i / panels * columns + i % panels * kLanes));
+  });
+}
+
+void Portable::multiply(int64_t rows, int64_t panels) {
+  Val bands = ceilDiv(tile.count, rows);
+  task.team.each(bands * (tile.weightTiles() / panels), [&](Val item) {
+    Val firstRow = item % bands * rows, firstPanel = item / bands * panels;
+    SmallVector<Val> inputs = inputsOf(firstRow, rows);
+    PanelProducts products = productsOf(firstPanel, panels);
+    SmallVector<Var> sums;
+    for (int64_t i = 0; i < rows * panels; ++i)
+      sums.emplace_back(task.f32(0, kLanes));
+    if (scales)
+      products.addScaled(inputs, sums);
+    else
+      products.addValues(inputs, stage ? f32 : elementOf(c.input), sums);
+    for (auto [sum, to] : llvm::zip(sums, resultsOf(firstRow, rows, firstPanel, panels)))
+      store(sum.get(), to, f32);
+  });
+}
+
+void Portable::stream() {
+  int64_t panels = 1;
+  if (scales) {
+    task.loop(0, tile.count, 1,
+              [&](Val i) { PanelProducts::sumRuns(c.weight, stage.at(i, stageStride)); });
+    // With one row, only other panels can fill the time that a sum waits for its multiply-add.
+    panels = std::gcd(tile.weightTiles(), PanelProducts::fillsOneRegister(task.target) ? 4 : 2);
+  }
+  task.when(
+      shape.rows == 1 ? task.truth(true) : tile.count == 1, [&] { multiply(1, panels); },
+      [&] { multiply(shape.rows, 1); });
+}
+
+/// Decodes as many columns as stay in the first-level cache, once for all of the tile's rows.
+void Portable::multiplyDecoded() {
+  constexpr int64_t kMostColumns = 256;
+  int64_t run = PanelProducts::runOf(c.weight);
+  int64_t runs =
+      largestDivisor(c.depth / run, kMostColumns / std::min<int64_t>(shape.panels, 2) / run);
+  Val decoded = task.allocate(4 * kLanes * shape.panels * runs * run);
+  task.loop(0, select(tile.count > 0, tile.weightTiles(), 0), shape.panels, [&](Val firstPanel) {
+    PanelProducts products = productsOf(firstPanel, shape.panels);
+    task.loop(0, c.depth / run, runs, [&](Val firstRun) {
+      products.decode(firstRun, runs, decoded);
+      task.loop(0, tile.count, shape.rows, [&](Val firstRow) {
+        SmallVector<Val> inputs = inputsOf(firstRow, shape.rows);
+        for (Val &input : inputs)
+          input = input.at(firstRun, 4 * run);
+        SmallVector<Val> places = resultsOf(firstRow, shape.rows, firstPanel, shape.panels);
+        SmallVector<Var> sums;
+        for (Val place : places)
+          sums.emplace_back(select(firstRun == 0, 0.0, load(place, f32, kLanes)));
+        products.addDecoded(inputs, decoded, runs * run, sums);
+        for (auto [sum, to] : llvm::zip(sums, places))
+          store(sum.get(), to, f32);
+      });
     });
   });
-  return sums;
 }
 
-} // namespace
-
-void schedulePortable(const Contraction &c) {
-  Shape shape = chooseShape(c);
-  ContractionTile tile(c, "contract", c.tiling.target.threads, shape.tileRows, shape.tileColumns);
-  Task &task = tile.task;
-  const Team &team = task.team;
+void Portable::emit() {
   tile.awaitInputs();
-  Type f32 = task.ops.getF32Type(), element = elementOf(c.input);
-  int64_t columns = c.count() * tile.columns, groups = tile.weightTiles() / shape.panels;
-  Val results = task.allocate(4 * tile.rows * columns);
-
+  results = task.allocate(4 * tile.rows * columns);
   // A CPU broadcasts a float32 as part of the load, so it pays to widen the input first.
-  bool staged = !task.target.gpu || c.hasPrologue();
-  Val stage = staged ? task.allocate(4 * tile.rows * c.depth) : Val();
-  if (staged)
-    tile.runPrologue(stage, f32, 4 * c.depth);
-
-  auto multiply = [&](int64_t rows) {
-    Val bands = ceilDiv(tile.count, rows);
-    team.each(bands * groups, [&](Val item) {
-      Val firstRow = item % bands * rows, firstPanel = item / bands * shape.panels;
-      SmallVector<Val> inputs, panels;
-      for (int64_t row = 0; row < rows; ++row) {
-        Val i = min(firstRow + row, tile.count - 1);
-        inputs.push_back(staged ? stage.at(i, 4 * c.depth) : tile.inputAt(tile.inputRow(i)));
-      }
-      SmallVector<LookUp> lookUps;
-      for (int64_t panel = 0; panel < shape.panels; ++panel) {
-        panels.push_back(tile.weightsOf(firstPanel + panel));
-        lookUps.push_back(lookUpIn(task, c.weight, tile.codebookOf(firstPanel + panel)));
-      }
-      SmallVector<Var> sums = accumulate(task, c, inputs, staged ? f32 : element, panels, lookUps);
-      Val corner = results.at(firstRow, 4 * columns).at(firstPanel, 4 * kLanes);
-      for (int64_t i = 0; i < std::ssize(sums); ++i)
-        store(sums[i].get(),
-              corner.at(4 * (i / shape.panels * columns + i % shape.panels * kLanes)), f32);
-    });
-  };
-  if (streamsOnCpu(c) && shape.rows > 1)
-    task.when(tile.count == 1, [&] { multiply(1); }, [&] { multiply(shape.rows); });
+  if (!task.target.gpu || c.hasPrologue()) {
+    stage = task.allocate(tile.rows * stageStride);
+    tile.runPrologue(stage, f32, stageStride);
+  }
+  if (streamsOnCpu(c))
+    stream();
+  else if (!task.target.gpu && c.weight.storage.format)
+    multiplyDecoded();
   else
-    multiply(shape.rows);
-  team.sync();
+    multiply(shape.rows, shape.panels);
+  task.team.sync();
 
   tile.runEpilogue([&](Val i, ArrayRef<Index> wanted) {
     return roundTo(gather(results.at(i, 4 * columns), f32, wanted, columns),
                    elementOf(ContractOp(c.members[0])));
   });
 }
+
+} // namespace
+
+void schedulePortable(const Contraction &contraction) { Portable(contraction).emit(); }
 
 } // namespace tenon::backend

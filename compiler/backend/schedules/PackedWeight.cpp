@@ -1,5 +1,7 @@
 #include "compiler/backend/schedules/PackedWeight.h"
 
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
 #include <numeric>
 
 namespace tenon::backend {
@@ -43,8 +45,9 @@ PackedWeight::PackedWeight(WeightOp weight, WeightOrder order, int64_t groups,
   auto coversOperands = [](const Part &part) {
     return part.plane == 0 ? part.isFull() : part.columns % 16 == 0;
   };
-  if (order == WeightOrder::Fragments && storage.element.isBF16() && !storage.hasFastPairs() &&
-      storage.planes.size() > 1 && llvm::all_of(parts, coversOperands))
+  bool gains = order == WeightOrder::Fragments ? storage.element.isBF16() && !storage.hasFastPairs()
+                                               : order == WeightOrder::Words && columns % 16 == 0;
+  if (gains && storage.planes.size() > 1 && llvm::all_of(parts, coversOperands))
     line = LinearDecode::of(storage);
 }
 
@@ -74,6 +77,10 @@ bool PackedWeight::scattersFloats() const {
 
 bool PackedWeight::spreadsCodes() const { return line && !scattersFloats(); }
 
+bool PackedWeight::hasCodesInWords() const {
+  return order == WeightOrder::Words && line && bitsOf(storage.planes[0].getElementType()) < 8;
+}
+
 bool PackedWeight::foldsScales() const {
   return order == WeightOrder::Fragments && storage.hasFastPairs() &&
          isa<Float8E8M0FNUType>(storage.planes[1].getElementType());
@@ -84,7 +91,7 @@ double PackedWeight::sumFactor() const {
 }
 
 Index PackedWeight::placeOf(const Part &part, const Index &row, const Index &column) const {
-  if (order == WeightOrder::Panels)
+  if (order != WeightOrder::Fragments)
     return column / part.columns * (kRows / part.rows) + row / part.rows;
   // A thread has rows r and r + 8, so those are neighbours.
   Index line = part.rows == 1 ? row % 8 * 2 + row / 8 : row / part.rows;
@@ -103,7 +110,33 @@ Val PackedWeight::gatherPlane(size_t plane, const Record &record,
   return whole;
 }
 
+/// Each four columns are in the four bytes of a word, so their parts are joined at once.
+Val PackedWeight::codesInWords(const Record &record, const Index &column) const {
+  constexpr int64_t kEachByte = 0x01010101;
+  Builder &b = record.own.owner();
+  Val bytes;
+  for (const Part &part : parts) {
+    if (part.plane != 0)
+      continue;
+    int64_t perByte = 8 / part.bits;
+    Val words = loadWords(addressOf(part.in(record), 32 * kRows, column / 4 / perByte), kRows);
+    Val fields = (words >> (column / 4 % perByte * part.bits).emit(b)) &
+                 (((1 << part.bits) - 1) * kEachByte);
+    bytes = bytes ? bytes | (fields << part.shift) : fields;
+  }
+  // Given a shift and a mask, LLVM would join the parts anew for each column.
+  Type narrow = b.typeOf(b.ops.getI8Type(), 4 * kRows);
+  SmallVector<int64_t> order;
+  for (int64_t i = 0; i < 4 * kRows; ++i)
+    order.push_back(i % 4 == 0 ? i + (column % 4).offset() : 4 * kRows);
+  Val own = b.make<vector::ShuffleOp>(Value(b.make<vector::BitCastOp>(narrow, bytes)),
+                                      Value(b.constant(narrow, 0)), order);
+  return b.make<vector::BitCastOp>(bytes.type(), own);
+}
+
 Val PackedWeight::columnBits(size_t plane, const Record &record, const Index &column) const {
+  if (plane == 0 && hasCodesInWords())
+    return codesInWords(record, column);
   return gatherPlane(plane, record, [&](const Part &part) {
     return llvm::map_to_vector<0>(llvm::seq(kRows),
                                   [&](int64_t row) { return placeOf(part, row, column); });

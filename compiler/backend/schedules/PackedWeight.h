@@ -8,6 +8,9 @@ namespace tenon::backend {
 enum class WeightOrder : uint8_t {
   /// Column by column, so that one vector holds a column of all the rows.
   Panels,
+  /// For a CPU. As `Panels`, but with a `line` each row has whole words of narrow codes, so that
+  /// they are taken apart within a lane.
+  Words,
   /// Thread by thread, as `mma` and `wgmma` both take their left operand from registers. One copy
   /// of the weights then serves decode and prefill.
   Fragments,
@@ -27,9 +30,9 @@ public:
   PackedWeight(WeightOp weight, WeightOrder order, int64_t groups, const SymbolTable &symbols);
 
   /// Identifies the layout among those of one weight, in a `BufferUse`.
-  int64_t number() const { return groups * 2 + static_cast<int64_t>(order); }
+  int64_t number() const { return groups * kOrders + static_cast<int64_t>(order); }
   static PackedWeight fromNumber(WeightOp weight, int64_t number, const SymbolTable &symbols) {
-    return {weight, static_cast<WeightOrder>(number % 2), number / 2, symbols};
+    return {weight, static_cast<WeightOrder>(number % kOrders), number / kOrders, symbols};
   }
 
   /// Of whole runs.
@@ -71,9 +74,9 @@ public:
   /// The bit patterns that a plane has for values in a record, at the places that each part gives.
   Val gatherPlane(size_t plane, const Record &record,
                   function_ref<Columns(const Part &)> placesIn) const;
-  /// Not for a full part in `Fragments`.
+  /// For a full part, only in `Panels`.
   Index placeOf(const Part &part, const Index &row, const Index &column) const;
-  /// For `Panels`: the bit patterns that a plane has for one column of the 16 rows.
+  /// Not for `Fragments`: the bit patterns that a plane has for one column of the 16 rows.
   Val columnBits(size_t plane, const Record &record, const Index &column) const;
 
   /// Where a thread's value `i` lies in the tile: the layout of four `mma` operands in a row.
@@ -86,6 +89,8 @@ public:
   bool scattersFloats() const;
   /// Whether it is of integers, with every four of a thread's in the four bytes of one word.
   bool spreadsCodes() const;
+  /// Whether it is narrower than a byte, and each row has whole words of it.
+  bool hasCodesInWords() const;
   bool foldsScales() const;
   /// The power of two that sums of the operands must be multiplied by.
   double sumFactor() const;
@@ -107,11 +112,14 @@ public:
   /// The records of a run, and what they share.
   int64_t run = 1, runBytes = 0;
   SmallVector<Part> parts;
-  /// If the tensor cores can take the codes themselves, and no faster way applies.
+  /// If the codes themselves can be multiplied, and no faster way applies.
   std::optional<LinearDecode> line;
 
 private:
+  static constexpr int64_t kOrders = 3;
+
   void placeParts(int64_t length);
+  Val codesInWords(const Record &record, const Index &column) const;
 };
 
 /// Scales that are powers of two also make up for the codes' bias, which saves a multiplication for

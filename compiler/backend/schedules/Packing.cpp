@@ -25,7 +25,12 @@ Val scatterBits(Val codes) {
 
 /// The row and column of the first value that the elements at `places` cover.
 std::pair<Val, Val> valueAt(const PackedWeight &weight, const Part &part, Val places) {
-  if (weight.order == WeightOrder::Panels)
+  if (weight.hasCodesInWords() && part.plane == 0) {
+    int64_t perByte = 8 / part.bits, perWord = 4 * perByte;
+    Val word = places / perWord;
+    return {word % kRows, word / kRows * perWord + places % perByte * 4 + places / perByte % 4};
+  }
+  if (weight.order != WeightOrder::Fragments)
     return {places % (kRows / part.rows) * part.rows, places / (kRows / part.rows) * part.columns};
   if (!part.isFull()) {
     Val line = places / (kColumns / part.columns);

@@ -42,6 +42,23 @@ Val roundToBf16(Val value) {
   return unpackPairs(packPairs(value));
 }
 
+/// For a type whose fields fit those of a float16.
+Val widenAsHalf(Val bits, const SmallFloat &small) {
+  constexpr int64_t kHalfFraction = 10, kHalfSign = 15;
+  constexpr int kHalfBias = 15;
+  Builder &b = bits.owner();
+  Val halves = b.make<arith::TruncIOp>(b.typeOf(b.ops.getI16Type(), bits.lanes()), bits);
+  if (int64_t shift = kHalfFraction - small.fraction; small.signBit < kHalfSign) {
+    // Adding the sign to itself carries it to its place.
+    halves = halves << shift;
+    for (int64_t sign = small.signBit + shift; sign < kHalfSign; ++sign)
+      halves = halves + (halves & (1 << sign));
+  }
+  Value floats = b.make<arith::BitcastOp>(b.typeOf(b.ops.getF16Type(), bits.lanes()), halves);
+  return b.make<arith::ExtFOp>(bits.asFloat().type(), floats) *
+         std::ldexp(1.0, kHalfBias - small.bias);
+}
+
 Val loadBits(Val address, int64_t bits, int64_t lanes) {
   Builder &b = address.owner();
   Type lane = b.ops.getIntegerType(std::max<int64_t>(bits, 32));
@@ -96,6 +113,9 @@ Val widen(Val bits, Type element) {
   if (element.isF16() && b.target.gpu)
     return eachLane(bits, [&](Val lane) { return b.make<tile::WidenHalfOp>(lane); });
   SmallFloat small(element);
+  // Older CPUs have no instruction for float16.
+  if (b.target.architecture >= "x86-64-v3" && (element.isF16() || isa<Float8E4M3FNType>(element)))
+    return widenAsHalf(bits, small);
   Val magnitude = bits & ((1 << small.signBit) - 1);
   Val moved = magnitude << (kFraction - small.fraction), value;
   if (b.target.gpu) {
