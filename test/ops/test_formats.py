@@ -94,8 +94,9 @@ def test_exact_values(tenon: Tenon, format: str) -> None:
     }
     artifact = p.compile(tenon, outputs, numerics="exact")
     indices = np.arange(256, dtype=np.int32) % 40
-    got = artifact.eval({"i": indices, "x": np.eye(256, dtype=np.float32)})
     want = matrix_of(artifact.seeded_weights(decoded))
     assert want.std() == pytest.approx(1 / 16, rel=0.5)
-    assert_close(got["rows"], want[indices], 2e-7)
-    assert_close(got["columns"], want.T, 2e-7)
+    for size in (1, 5, 256):
+        got = artifact.eval({"i": indices, "x": np.eye(256, dtype=np.float32)}, steps=[size])
+        assert_close(got["rows"], want[indices], 2e-7)
+        assert_close(got["columns"], want.T, 2e-7)
