@@ -16,6 +16,9 @@ struct Target {
   /// The step sizes that get a program of their own, ending with 0 for all larger ones.
   llvm::ArrayRef<int64_t> stepRows() const;
 
+  /// With it come permutations of lanes, and conversions from float16.
+  bool hasAvx2() const { return architecture == "x86-64-v3" || architecture == "x86-64-v4"; }
+
   std::string name;
   /// The x86-64 level, for `cpu`.
   std::string architecture;

@@ -32,7 +32,7 @@ static Val lookUpInRegisters(Val entries, Val codes) {
 void PanelProducts::addPanel(Val records, Val codebook) {
   Builder &b = records.owner();
   Panel &panel = panels.emplace_back(records);
-  if (b.target.gpu || weight.storage.codebookEntries() != kLanes)
+  if (!b.target.hasAvx2() || weight.storage.codebookEntries() != kLanes)
     panel.lookUp = std::bind_front(loadEntries, codebook);
   else
     panel.lookUp = std::bind_front(lookUpInRegisters, load(codebook, b.ops.getF32Type(), kLanes));
@@ -136,8 +136,9 @@ static Val numberOf(const Storage &storage, Val codes, Storage::LookUp lookUp) {
   Builder &b = codes.owner();
   if (element.isInteger())
     return b.make<arith::SIToFPOp>(codes.asFloat().type(), codes);
-  return bitsOf(element) == 4 ? lookUpInRegisters(widen(b.iota(16), element), codes)
-                              : widen(codes, element);
+  return bitsOf(element) == 4 && b.target.hasAvx2()
+             ? lookUpInRegisters(widen(b.iota(16), element), codes)
+             : widen(codes, element);
 }
 
 void PanelProducts::addScaled(ArrayRef<Val> rows, ArrayRef<Var> sums) const {

@@ -113,8 +113,7 @@ Val widen(Val bits, Type element) {
   if (element.isF16() && b.target.gpu)
     return eachLane(bits, [&](Val lane) { return b.make<tile::WidenHalfOp>(lane); });
   SmallFloat small(element);
-  // Older CPUs have no instruction for float16.
-  if (b.target.architecture >= "x86-64-v3" && (element.isF16() || isa<Float8E4M3FNType>(element)))
+  if (b.target.hasAvx2() && (element.isF16() || isa<Float8E4M3FNType>(element)))
     return widenAsHalf(bits, small);
   Val magnitude = bits & ((1 << small.signBit) - 1);
   Val moved = magnitude << (kFraction - small.fraction), value;
