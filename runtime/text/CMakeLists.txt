@@ -11,7 +11,8 @@ add_library(tenon_text STATIC
   chat/ChatMl.cpp chat/Cursor.cpp chat/DeepSeekV3.cpp chat/DeepSeekV4.cpp chat/Gemma3.cpp
   chat/Gemma4.cpp chat/Json.cpp chat/Laguna.cpp chat/Llama3.cpp chat/Prompt.cpp chat/Style.cpp
   chat/Template.cpp chat/Witness.cpp
-  chat/jinja/Lexer.cpp chat/jinja/Library.cpp chat/jinja/Program.cpp chat/jinja/Value.cpp)
+  chat/jinja/Budget.cpp chat/jinja/Lexer.cpp chat/jinja/Library.cpp chat/jinja/Program.cpp
+  chat/jinja/Value.cpp)
 target_include_directories(tenon_text SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(tenon_text
   PUBLIC tenon_base

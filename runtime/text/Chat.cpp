@@ -44,8 +44,9 @@ StylePtr named(std::string_view name, const Tokenizer &tokenizer) {
 
 ChatFormat::ChatFormat(const Tokenizer &tokenizer, std::string_view chatTemplate,
                        std::string_view name)
-    : style(chatTemplate.empty() ? named(name, tokenizer) : recognize(Template(chatTemplate))),
-      markers(std::make_shared<Markers>(tokenizer)) {
+    : markers(std::make_shared<Markers>(tokenizer)) {
+  chatTemplate = withoutByteOrderMark(chatTemplate);
+  style = chatTemplate.empty() ? named(name, tokenizer) : recognize(Template(chatTemplate));
   auto require = [&](std::string_view marker) {
     if (std::optional<int32_t> id = tokenizer.find(marker))
       return *id;

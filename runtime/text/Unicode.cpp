@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -145,6 +146,11 @@ std::string_view trimBack(std::string_view text, bool (*drops)(char32_t)) {
   for (std::string_view rest = text; !rest.empty() && drops(popBack(rest));)
     text = rest;
   return text;
+}
+
+size_t search(std::string_view text, std::string_view part) {
+  const void *found = memmem(text.data(), text.size(), part.data(), part.size());
+  return found ? static_cast<const char *>(found) - text.data() : std::string_view::npos;
 }
 
 std::string replaceAll(std::string_view text, std::string_view from, std::string_view to) {

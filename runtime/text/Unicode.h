@@ -35,6 +35,8 @@ std::string toUpperAscii(std::string_view text);
 std::string_view trimFront(std::string_view text, bool (*drops)(char32_t) = isSpace);
 std::string_view trimBack(std::string_view text, bool (*drops)(char32_t) = isSpace);
 
+/// Like `text.find(part)`, but in linear time whatever the two are.
+size_t search(std::string_view text, std::string_view part);
 std::string replaceAll(std::string_view text, std::string_view from, std::string_view to);
 
 enum class NormalForm : uint8_t { Nfc, Nfd, Nfkc, Nfkd };

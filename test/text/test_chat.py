@@ -126,6 +126,30 @@ def test_a_thought_ends_at_the_first_tag_or_the_last(driver, tmp_path):
         assert tokenizer.decode(ids) == tokenizer.decode(expected(tokenizer, template, messages))
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("chatml", r"'<|im_end|>\n'", r"(eos_token if m.role == 'user' else '<|im_end|>') + '\n'"),
+        ("llama3", "<|begin_of_text|>", ""),
+        ("gemma", "<bos>", ""),
+        ("deepseek-r1", "<｜begin▁of▁sentence｜>", ""),
+        ("deepseek-r1", "<｜end▁of▁sentence｜>", "{{ eos_token }}"),
+    ],
+)
+def test_a_template_may_leave_bos_and_eos_to_the_tokenizer(name, old, new, driver, tmp_path):
+    family, template = TEMPLATES[name]
+    assert old in template
+    tokenizer = checkpoint(tmp_path, family(), template.replace(old, new))
+    messages = CONVERSATIONS[-1]
+    assert driver.ask(tmp_path, chat=messages)["ids"] == expected(tokenizer, template, messages)
+
+
+def test_only_a_bos_may_be_left_out(driver, tmp_path):
+    template = CHATML.replace("'<|im_start|>' +", "('' if loop.first else '<|im_start|>') +")
+    checkpoint(tmp_path, families.smollm2(), template)
+    assert "departs from the format" in driver.refusal(tmp_path, chat=conversation("Hi"))
+
+
 def test_todays_date(driver, tmp_path):
     template = "{% set date_string = strftime_now('%d %b %Y') %}" + LLAMA_DATED
     tokenizer = checkpoint(tmp_path, families.llama3(), template)
@@ -203,7 +227,7 @@ def test_template_in_the_tokenizer_config(entry, driver, tmp_path):
         ),
         (CHATML_TURNS + reply("<|im_start|>assistant<|im_sep|>"), "departs from the format"),
         ("You are a bot." + CHATML, 'it writes "You are a bot.'),
-        (CHATML + "{{ eos_token }}", "does not know the value of 'eos_token'"),
+        (CHATML + "{{ eos_token }}", r'it writes "im_start|>assistant\n<|im_end|>"'),
         (CHATML + "{{ raise_exception('Not today') }}", "it says: Not today"),
         (CHATML + "{% include 'more' %}", "cannot be read: Tenon did not expect 'include'"),
         (GEMMA, "needs the token '<bos>'"),

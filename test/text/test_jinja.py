@@ -80,9 +80,17 @@ def test_it_fails_where_jinja_does(expression, driver, tmp_path):
     assert "error" in driver.ask(tmp_path, render=source)
 
 
-def repeated(statement):
-    start = "{% set x = namespace(v='a') %}{% for i in range(100000) %}"
-    return start + statement + "{% endfor %}"
+DOUBLE = "{% set x.v = x.v + x.v %}"
+
+
+def repeated(statement, times=100000, start="{% set x = namespace(v='a') %}"):
+    return start + "{% for i in range(" + str(times) + ") %}" + statement + "{% endfor %}"
+
+
+def test_a_search_takes_linear_time(driver, tmp_path):
+    # A plain search would take hours over these near matches.
+    search = "{{ x.v + 'b' in x.v + x.v }} {{ (x.v + x.v).split(x.v + 'b') | length }}"
+    assert driver.ask(tmp_path, render=repeated(DOUBLE, 24) + search) == "False 1"
 
 
 REFUSED = {
@@ -90,6 +98,7 @@ REFUSED = {
     "argument": ("{{ [] | tojson(sort_keys=true) }}", "does not know the argument 'sort_keys'"),
     "method": ("{{ 'a'.title() }}", "does not know the method 'title'"),
     "operator": ("{{ 1 / 2 }}", "does not know the operator '/'"),
+    "token": ("{{ pad_token }}", "does not know the value of 'pad_token'"),
     "escape": (r"{{ '\101' }}", "an escape"),
     "open-block": ("{% if 1 %}", "did not expect 'the end'"),
     "stray-end": ("{% endif %}", "did not expect 'endif'"),
@@ -102,7 +111,16 @@ REFUSED = {
     "deep-value": (repeated("{% set x.v = [x.v] %}"), "nests too deeply"),
     "cycle": (repeated("{% set x.v = [x] %}"), "uses a namespace as a part"),
     "inner-macro": (repeated("{% macro f() %}{% endmacro %}"), "in a loop"),
-    "growth": (repeated("{% set x.v = x.v + x.v %}"), "too many steps"),
+    "long-text": (repeated(DOUBLE), "a text of more than 64 MiB"),
+    "long-output": (repeated(DOUBLE, 20) + repeated("{{ x.v }}", start=""), "a text of more"),
+    "long-list": (repeated("{% set x.v = x.v | list + x.v | list %}"), "a list of more"),
+    "many-characters": (repeated(DOUBLE, 21) + "{{ x.v | first }}", "a list of more"),
+    "many-parts": (repeated(DOUBLE, 21) + "{{ x.v.replace('a', '') }}", "a list of more"),
+    "deep-json": (
+        repeated("{% set x.v = [x.v] if i > 21 else [x.v, x.v] %}", 120)
+        + "{{ x.v | tojson(indent=8) }}",
+        "too many steps",
+    ),
     "long-loop": (repeated("{% for j in range(100000) %}{% endfor %}"), "too many steps"),
 }
 

@@ -118,6 +118,18 @@ def test_own_templates_are_followed(name, driver, tmp_path):
     assert not [error for request, error in blamed if "gemma" not in name or "tools" not in request]
 
 
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].template])
+def test_a_template_saved_on_windows_is_the_same(name, driver, tmp_path):
+    rng = random.Random(0)
+    requests = [random_request(rng) for _ in range(30)]
+    FORMATS[name].save(tmp_path)
+    answers = driver.ask_all(tmp_path, requests)
+    assert any("ids" in answer for answer in answers)
+    path = tmp_path / "chat_template.jinja"
+    path.write_text(FORMATS[name].template, encoding="utf-8-sig", newline="\r\n")
+    assert driver.ask_all(tmp_path, requests) == answers
+
+
 @pytest.mark.skipif(not FOLDER, reason="TENON_TEMPLATES does not name a folder of chat templates")
 @pytest.mark.parametrize("path", PATHS or [None], ids=lambda path: path and path.stem)
 def test_ids_are_the_templates_or_refused(path, driver, tmp_path):

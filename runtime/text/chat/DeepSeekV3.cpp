@@ -28,7 +28,7 @@ public:
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
-    prompt.write("<｜begin▁of▁sentence｜>");
+    prompt.writeBos("<｜begin▁of▁sentence｜>");
     size_t afterSystem = afterLast(conversation.turns, {Role::System});
     if (systems == Systems::Gathered)
       writeSystem(prompt, gatherSystem(conversation));

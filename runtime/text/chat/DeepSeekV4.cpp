@@ -106,7 +106,7 @@ public:
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
-    prompt.write("<｜begin▁of▁sentence｜>");
+    prompt.writeBos("<｜begin▁of▁sentence｜>");
     writeSystem(prompt, conversation);
     std::span turns = conversation.turns;
     std::vector<const Message *> ordered = inCallOrder(turns);

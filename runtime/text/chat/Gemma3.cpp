@@ -17,7 +17,7 @@ public:
   void write(Prompt &prompt, const Conversation &conversation) const override {
     if (conversation.system && !hasSystem)
       fail("this model's chat format has no system message");
-    prompt.write("<bos>");
+    prompt.writeBos("<bos>");
     for (auto [i, message] : std::views::enumerate(conversation.turns)) {
       if ((message.role == Role::User) != (i % 2 == 0))
         fail("Gemma's chat format needs user and assistant messages in turn, the user's first");

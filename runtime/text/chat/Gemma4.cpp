@@ -228,7 +228,7 @@ public:
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
-    prompt.write("<bos>");
+    prompt.writeBos("<bos>");
     writeSystem(prompt, conversation);
     std::span turns = conversation.turns;
     size_t afterRequest = afterLast(turns, {Role::User});

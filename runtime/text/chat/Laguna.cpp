@@ -78,7 +78,7 @@ public:
         spacious(source.has("<user>\n")), newline(spacious ? "\n" : "") {}
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
-    prompt.write("〈|EOS|〉");
+    prompt.writeBos("〈|EOS|〉");
     writeSystem(prompt, conversation);
     for (const Message &message : conversation.turns) {
       if (message.role == Role::Assistant) {

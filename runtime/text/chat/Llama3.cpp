@@ -39,7 +39,7 @@ public:
   }
 
   void write(Prompt &prompt, const Conversation &conversation) const override {
-    prompt.write("<|begin_of_text|>");
+    prompt.writeBos("<|begin_of_text|>");
     writeSystem(prompt, conversation);
     std::span turns = conversation.turns;
     if (!conversation.tools.empty()) {

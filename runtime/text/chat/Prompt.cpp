@@ -42,11 +42,17 @@ Markers::Markers(const Tokenizer &tokenizer) : tokenizer(tokenizer) {
       present.push_back({spelling, *id});
 }
 
+void Prompt::writeBos(std::string_view marker) {
+  bosSpelling = marker;
+  writeMarkup(marker);
+}
+
 void Prompt::writeBos() {
   std::vector<int32_t> frame = markers.tokenizer.encode("");
   if (frame.empty())
     fail("cannot chat with this model: its chat template starts with a BOS, but its tokenizer "
          "does not say which token that is");
+  bosSpelling = markers.tokenizer.spelling(frame.front());
   parts.emplace_back(frame.front());
 }
 
@@ -77,13 +83,6 @@ std::string Prompt::text() const {
     all += id ? markers.tokenizer.spelling(*id) : std::get<std::string>(part);
   }
   return all;
-}
-
-std::string_view Prompt::firstMarker() const {
-  for (const PromptPart &part : parts)
-    if (const int32_t *id = std::get_if<int32_t>(&part))
-      return markers.tokenizer.spelling(*id);
-  return {};
 }
 
 std::vector<int32_t> Prompt::encode() const {

@@ -32,14 +32,15 @@ public:
     writeMarkup(markup);
   }
   void writeText(std::string_view text) { parts.emplace_back(std::string(text)); }
-  /// The tokenizer's own BOS, for a template that does not spell it out.
+  void writeBos(std::string_view marker);
+  /// The tokenizer's own BOS, for a format that has none.
   void writeBos();
 
   std::vector<int32_t> encode() const;
   /// With each marker spelled out.
   std::string text() const;
-  /// The spelling of the first marker, which is the BOS in a format that has one.
-  std::string_view firstMarker() const;
+  /// Empty if none was written.
+  std::string_view bos() const { return bosSpelling; }
 
 private:
   void writeField(std::string_view &markup, std::string_view text);
@@ -47,6 +48,7 @@ private:
 
   const Markers &markers;
   std::vector<PromptPart> parts;
+  std::string_view bosSpelling;
 };
 
 } // namespace tenon::chat

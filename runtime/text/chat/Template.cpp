@@ -3,12 +3,13 @@
 #include "runtime/Error.h"
 #include "runtime/text/Regex.h"
 #include "runtime/text/Unicode.h"
+#include "runtime/text/chat/jinja/Lexer.h"
 
 namespace tenon::chat {
 
 Template::Template(std::string_view source) {
   text::checkUtf8(source);
-  text = text::replaceAll(source, "\\n", "\n");
+  text = text::replaceAll(jinja::normalizeLineEnds(source), "\\n", "\n");
   text = text::replaceAll(text, "\\'", "'");
   text = text::replaceAll(text, "\\\"", "\"");
 }

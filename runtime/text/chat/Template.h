@@ -5,8 +5,8 @@
 
 namespace tenon::chat {
 
-/// A Jinja template, to be searched. Escapes are resolved, since templates write a
-/// newline or a quote either way.
+/// A Jinja template, to be searched. Line ends and escapes are resolved, since templates write a
+/// newline or a quote in several ways.
 class Template {
 public:
   explicit Template(std::string_view source);

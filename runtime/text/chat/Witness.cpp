@@ -23,10 +23,12 @@ Json describe(const Message &message, const Traits &traits) {
   return entry;
 }
 
-/// What transformers would give the template.
+/// What transformers would give the template. It takes `eos_token` from a config that artifacts do
+/// not have, but a template that writes one into a prompt ends a turn with it.
 Json variablesOf(const Prompt &prompt, const Traits &traits, const Conversation &conversation) {
   Json variables = {{"add_generation_prompt", true},
-                    {"bos_token", prompt.firstMarker()},
+                    {"bos_token", prompt.bos()},
+                    {"eos_token", traits.endOfTurn},
                     {"documents", nullptr},
                     {"tools", conversation.tools.empty() ? Json() : Json(conversation.tools)}};
   if (!conversation.thinkingIsDefault) {
@@ -67,6 +69,9 @@ void Witness::confirm(const Prompt &prompt, const Traits &traits,
   } catch (const Error &error) {
     refuseTemplate(std::format("fails on this conversation: {}", error.what()));
   }
+  // Some templates leave the BOS to the tokenizer. The model needs it all the same.
+  if (!theirs.starts_with(prompt.bos()))
+    ours.erase(0, prompt.bos().size());
   if (ours == theirs)
     return;
   constexpr size_t kExcerpt = 40;

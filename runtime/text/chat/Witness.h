@@ -11,7 +11,8 @@ class Witness {
 public:
   explicit Witness(std::string_view source);
 
-  /// Fails unless the template gives the text of `prompt` for `conversation`.
+  /// Fails unless the template gives the text of `prompt` for `conversation`, with or without the
+  /// BOS.
   void confirm(const Prompt &prompt, const Traits &traits, const Conversation &conversation) const;
 
 private:

@@ -152,9 +152,13 @@ bool isNameCharacter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || isDigit(c);
 }
 
+std::string normalizeLineEnds(std::string_view source) {
+  return text::replaceAll(text::replaceAll(source, "\r\n", "\n"), "\r", "\n");
+}
+
 std::vector<Token> tokenize(std::string_view source) {
   text::checkUtf8(source);
-  std::string lines = text::replaceAll(text::replaceAll(source, "\r\n", "\n"), "\r", "\n");
+  std::string lines = normalizeLineEnds(source);
   if (lines.ends_with('\n'))
     lines.pop_back();
   return Lexer(lines).run();

@@ -16,6 +16,9 @@ struct Token {
   std::string text;
 };
 
+/// Jinja reads every kind of line end as a newline, in strings too.
+std::string normalizeLineEnds(std::string_view source);
+
 /// With `trim_blocks` and `lstrip_blocks`, as transformers has them. The last token is an `End`.
 std::vector<Token> tokenize(std::string_view source);
 

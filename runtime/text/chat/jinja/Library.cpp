@@ -2,6 +2,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/text/Unicode.h"
+#include "runtime/text/chat/jinja/Budget.h"
 
 #include <algorithm>
 #include <iomanip>
@@ -42,10 +43,11 @@ List split(std::string_view text, std::string_view separator, const Value &most)
     fail("it splits at an empty string");
   List parts;
   for (int64_t left = isGiven(most) ? most.integer() : -1; left != 0; left -= left > 0) {
-    size_t at = text.find(separator);
+    size_t at = text::search(text, separator);
     if (at == std::string_view::npos)
       break;
     parts.emplace_back(text.substr(0, at));
+    checkListSize(parts.size());
     text.remove_prefix(at + separator.size());
   }
   parts.emplace_back(text);

@@ -3,6 +3,7 @@
 #include "runtime/text/chat/jinja/Program.h"
 
 #include "runtime/Error.h"
+#include "runtime/text/chat/jinja/Budget.h"
 #include "runtime/text/chat/jinja/Lexer.h"
 #include "runtime/text/chat/jinja/Library.h"
 
@@ -21,8 +22,7 @@ struct Scope {
       if (const Value *found = find(scope->variables, name))
         return *found;
     // transformers takes these from a config that artifacts do not have.
-    constexpr std::array kTokens{"eos_token", "unk_token", "pad_token",
-                                 "sep_token", "cls_token", "mask_token"};
+    constexpr std::array kTokens{"unk_token", "pad_token", "sep_token", "cls_token", "mask_token"};
     if (std::ranges::contains(kTokens, name))
       fail("Tenon does not know the value of '{}'", name);
     return {};
@@ -84,6 +84,7 @@ Expression application(auto apply, std::string name, Expression operand, Argumen
 Statement output(Expression value) {
   return [value = std::move(value)](Scope &scope, std::string &out) {
     out += value(scope).text();
+    checkTextSize(out.size());
     return Flow::Next;
   };
 }
@@ -361,9 +362,11 @@ private:
   }
 
   Expression readSigned() {
-    if (take("-"))
-      return fold(constant(int64_t{0}), {{"-", readSigned()}});
-    return readSuffixes(readPrimary());
+    if (!take("-"))
+      return readSuffixes(readPrimary());
+    return [operand = readSigned()](const Scope &scope) {
+      return applyOperator("-", int64_t{0}, operand(scope));
+    };
   }
 
   Expression readFilters(Expression value) {

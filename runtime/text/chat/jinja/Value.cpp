@@ -2,6 +2,7 @@
 
 #include "runtime/Error.h"
 #include "runtime/text/Unicode.h"
+#include "runtime/text/chat/jinja/Budget.h"
 
 #include <algorithm>
 #include <ranges>
@@ -9,13 +10,7 @@
 namespace tenon::chat::jinja {
 namespace {
 
-// A few seconds, which is enough for 5000 messages in the templates that take quadratic time.
-constexpr size_t kMaxSteps = size_t{1} << 26;
-constexpr ptrdiff_t kMaxStackBytes = 1 << 20;
 constexpr uint8_t kMaxDepth = 2 * kMaxJsonDepth;
-
-thread_local size_t stepsLeft;
-thread_local const char *stackStart;
 
 std::u32string characters(std::string_view text) {
   spendBytes(text.size());
@@ -65,25 +60,14 @@ std::string quoted(const Value &value) {
 
 } // namespace
 
-void renewBudget() {
-  stepsLeft = kMaxSteps;
-  stackStart = static_cast<const char *>(__builtin_frame_address(0));
-}
-
-void spend(size_t steps) {
-  if (steps > stepsLeft)
-    fail("it takes too many steps");
-  stepsLeft -= steps;
-  if (stackStart - static_cast<const char *>(__builtin_frame_address(0)) > kMaxStackBytes)
-    fail("it nests too deeply");
-}
-
 Value::Value(std::string text) {
+  checkTextSize(text.size());
   spendBytes(text.size() + 32);
   data = std::make_shared<std::string>(std::move(text));
 }
 
 Value::Value(List list) {
+  checkListSize(list.size());
   for (const Value &element : list)
     hold(element);
   data = std::make_shared<List>(std::move(list));
@@ -200,15 +184,20 @@ std::string Value::text() const {
   return '[' + joined(*as<List>() | std::views::transform(quoted)) + ']';
 }
 
-Json Value::json() const {
-  spend();
-  if (auto *list = as<List>(); list && !isGenerator)
-    return *list | std::views::transform(&Value::json) | std::ranges::to<Json::array_t>();
+Json Value::json(size_t level) const {
+  // Indentation grows with the level.
+  spend(1 + level);
+  if (auto *list = as<List>(); list && !isGenerator) {
+    Json::array_t array;
+    for (const Value &element : *list)
+      array.push_back(element.json(level + 1));
+    return array;
+  }
   if (auto *members = as<Dict>()) {
     Json::object_t object;
     for (const auto &[key, value] : *members) {
       spendBytes(key.size());
-      object.emplace_back(key, value.json());
+      object.emplace_back(key, value.json(level + 1));
     }
     return object;
   }
@@ -225,7 +214,9 @@ Json Value::json() const {
 }
 
 List Value::elements() const {
-  spend(length());
+  size_t size = length();
+  checkListSize(size);
+  spend(size);
   if (as<List>())
     return *as<List>();
   if (as<Dict>())
@@ -248,7 +239,7 @@ int64_t Value::length() const {
 
 bool Value::contains(const Value &part) const {
   if (as<std::string>())
-    return string().contains(part.string());
+    return text::search(string(), part.string()) != std::string_view::npos;
   if (as<Dict>())
     return part.as<std::string>() && find(dict(), part.string());
   return std::ranges::contains(elements(), part);

@@ -13,13 +13,6 @@
 
 namespace tenon::chat::jinja {
 
-// Anyone may have written a template, so each thread has a budget of time, memory and stack for it.
-
-void renewBudget();
-/// A step is a statement, an element or a few bytes. Fails once too many were taken.
-void spend(size_t steps = 1);
-inline void spendBytes(size_t bytes) { spend(bytes / 16); }
-
 class Value;
 struct Arguments;
 
@@ -72,7 +65,8 @@ public:
 
   /// Python's `str`.
   std::string text() const;
-  Json json() const;
+  /// `level` is how deep this value lies in the one that is asked for.
+  Json json(size_t level = 0) const;
   /// What a loop over it visits.
   List elements() const;
   int64_t length() const;
