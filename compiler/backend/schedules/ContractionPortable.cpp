@@ -124,9 +124,12 @@ void Portable::stream() {
     // With one row, only other panels can fill the time that a sum waits for its multiply-add.
     panels = std::gcd(tile.weightTiles(), PanelProducts::fillsOneRegister(task.target) ? 4 : 2);
   }
-  task.when(
-      shape.rows == 1 ? task.truth(true) : tile.count == 1, [&] { multiply(1, panels); },
-      [&] { multiply(shape.rows, 1); });
+  auto unlessMoreThan = [&](int64_t rows, function_ref<void()> few, function_ref<void()> more) {
+    task.when(shape.rows <= rows ? task.truth(true) : tile.count <= rows, few, more);
+  };
+  unlessMoreThan(
+      1, [&] { multiply(1, panels); },
+      [&] { unlessMoreThan(2, [&] { multiply(2, 1); }, [&] { multiply(shape.rows, 1); }); });
 }
 
 /// Decodes as many columns as stay in the first-level cache, once for all of the tile's rows.
