@@ -16,7 +16,14 @@ inline Tokenizer loadTokenizer(const fb::ArtifactT &artifact) {
 }
 
 inline ChatFormat loadChatFormat(const fb::ArtifactT &artifact, const Tokenizer &tokenizer) {
-  return {tokenizer, artifact.chat_template, artifact.chat_format};
+  ChatFormat format(tokenizer, artifact.chat_template, artifact.chat_format);
+  // The template was checked with the end of turn as its `eos_token`.
+  if (artifact.chat_template.contains("eos_token") &&
+      !std::ranges::contains(artifact.end_tokens, format.endOfTurn()))
+    fail("cannot chat with this model: its chat template uses eos_token, but its config does not "
+         "end on {}. Write the formatted prompt yourself",
+         tokenizer.spelling(format.endOfTurn()));
+  return format;
 }
 
 } // namespace tenon

@@ -246,6 +246,29 @@ def test_a_tokenizer_may_have_a_byte_order_mark(tenon: Tenon, tmp_path: Path) ->
 
 
 @pytest.mark.compiler
+def test_a_template_may_end_turns_only_with_the_models_own_eos(
+    tenon: Tenon, tmp_path: Path
+) -> None:
+    tenon.synth(configs.tiny("llama"), tmp_path)
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
+        "{{ eos_token if m.role == 'user' else '<|im_end|>' }}\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    added = json.loads((tmp_path / "tokenizer.json").read_text())["added_tokens"]
+    end = next(token["id"] for token in added if token["content"] == "<|im_end|>")
+
+    def chat(eos: int) -> str:
+        config = configs.changed(configs.tiny("llama"), eos_token_id=eos)
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        return tenon.call("run", tmp_path, "-p", "Hi", "-n", 1, chat=True, target=tenon.target)
+
+    assert chat(end)
+    with pytest.raises(RefusalError, match="uses eos_token, but its config does not end on"):
+        chat(end + 1)
+
+
+@pytest.mark.compiler
 def test_running_a_hand_written_model_uses_its_weights(tenon: Tenon, tmp_path: Path) -> None:
     """A prompt in text needs the tokenizer, which only the compiler takes from the checkpoint."""
     model = configs.ROOT / "examples/hand-written.mlir"
