@@ -114,6 +114,8 @@ Val PackedWeight::gatherPlane(size_t plane, const Record &record,
 Val PackedWeight::codesInWords(const Record &record, const Index &column) const {
   constexpr int64_t kEachByte = 0x01010101;
   Builder &b = record.own.owner();
+  // LLVM would fold a mask that it knows into each column's, and so apply it four times.
+  Val zero = min(Val(b, b.entry->getArgument(tile::kRowBegin)), 0);
   Val bytes;
   for (const Part &part : parts) {
     if (part.plane != 0)
@@ -121,10 +123,10 @@ Val PackedWeight::codesInWords(const Record &record, const Index &column) const 
     int64_t perByte = 8 / part.bits;
     Val words = loadWords(addressOf(part.in(record), 32 * kRows, column / 4 / perByte), kRows);
     Val fields = (words >> (column / 4 % perByte * part.bits).emit(b)) &
-                 (((1 << part.bits) - 1) * kEachByte);
+                 (zero + ((1 << part.bits) - 1) * kEachByte);
     bytes = bytes ? bytes | (fields << part.shift) : fields;
   }
-  // Given a shift and a mask, LLVM would join the parts anew for each column.
+  // One shuffle of bytes does the work of a shift and a mask.
   Type narrow = b.typeOf(b.ops.getI8Type(), 4 * kRows);
   SmallVector<int64_t> order;
   for (int64_t i = 0; i < 4 * kRows; ++i)

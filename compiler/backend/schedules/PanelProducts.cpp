@@ -60,7 +60,7 @@ PanelProducts::Bits PanelProducts::bitsOfRun(Val number) const {
 void PanelProducts::forColumns(Val number, Bits &bits,
                                function_ref<void(const Index &)> visit) const {
   // Columns whose codes share words share the work of taking them apart.
-  int64_t runs = kColumns / run, together = weight.line ? 8 : 1;
+  int64_t runs = kColumns / run, together = weight.line ? std::gcd<int64_t>(run, 16) : 1;
   builder().loop(0, run / together, 1, [&](Val step) {
     Index first = Index(step, run / together) * together;
     Index start = Index(number, weight.columns / run) * run + first;
