@@ -27,6 +27,12 @@ struct Loaded {
     return *parsedTokenizer;
   }
 
+  const ChatFormat &chat() {
+    if (!parsedChat)
+      parsedChat = loadChatFormat(*artifact, tokenizer());
+    return *parsedChat;
+  }
+
   const Identity &identity() {
     return knownIdentity ? *knownIdentity : knownIdentity.emplace(model);
   }
@@ -35,6 +41,7 @@ struct Loaded {
   Model model;
   std::string deviceName;
   std::optional<Tokenizer> parsedTokenizer;
+  std::optional<ChatFormat> parsedChat;
   std::optional<Identity> knownIdentity;
   bool running = false;
 };
@@ -181,8 +188,7 @@ Stop stream(tenon_sequence &sequence, std::span<const int32_t> prompt,
   if (!options.ignore_eos) {
     request.endTokens = loaded.artifact->end_tokens;
     if (options.chat)
-      request.endTokens.append_range(
-          loadChatFormat(*loaded.artifact, loaded.tokenizer()).endTokens());
+      request.endTokens.append_range(loaded.chat().endTokens());
   }
   std::optional<Detokenizer> detokenizer;
   if (!loaded.artifact->tokenizer.empty())
@@ -366,8 +372,7 @@ tenon_error *tenon_tokenize_chat(tenon_model *model, const tenon_message *messag
     std::vector<Message> conversation;
     for (const tenon_message &message : givenSpan(messages, message_count, "messages"))
       conversation.push_back({convert(message.role), given(message.content, "content")});
-    handOver(loadChatFormat(*loaded.artifact, loaded.tokenizer()).encode(conversation),
-             given(tokens, "tokens"), given(count, "count"));
+    handOver(loaded.chat().encode(conversation), given(tokens, "tokens"), given(count, "count"));
   });
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/Error.h"
 #include "runtime/artifact/Artifact_generated.h"
 #include "runtime/text/Chat.h"
+#include "runtime/text/chat/Template.h"
 
 namespace tenon {
 
@@ -20,9 +21,8 @@ inline ChatFormat loadChatFormat(const fb::ArtifactT &artifact, const Tokenizer 
   // The template was checked with the end of turn as its `eos_token`.
   if (artifact.chat_template.contains("eos_token") &&
       !std::ranges::contains(artifact.end_tokens, format.endOfTurn()))
-    fail("cannot chat with this model: its chat template uses eos_token, but its config does not "
-         "end on {}. Write the formatted prompt yourself",
-         tokenizer.spelling(format.endOfTurn()));
+    chat::refuseTemplate(std::format("uses eos_token, but its config does not end on {}",
+                                     tokenizer.spelling(format.endOfTurn())));
   return format;
 }
 

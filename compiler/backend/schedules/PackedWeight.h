@@ -74,7 +74,7 @@ public:
   /// The bit patterns that a plane has for values in a record, at the places that each part gives.
   Val gatherPlane(size_t plane, const Record &record,
                   function_ref<Columns(const Part &)> placesIn) const;
-  /// For a full part, only in `Panels`.
+  /// Not for a full part in `Fragments`, nor for codes in words.
   Index placeOf(const Part &part, const Index &row, const Index &column) const;
   /// Not for `Fragments`: the bit patterns that a plane has for one column of the 16 rows.
   Val columnBits(size_t plane, const Record &record, const Index &column) const;
